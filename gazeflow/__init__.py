@@ -1,0 +1,23 @@
+"""Gaze estimation from a YAML spec: `run`, `ablate` and `load`. Plugins import from `gazeflow.api`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gazeflow.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from gazeflow.deploy.model import load
+    from gazeflow.runs.ablation import ablate
+    from gazeflow.runs.single import run
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "RunError", "ablate", "load", "run"]
+
+_HOMES = {"run": "runs.single", "ablate": "runs.ablation", "load": "deploy.model"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `gazeflow validate` and a bare GPU image never pay for them.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gazeflow' has no attribute {name!r}")
+    return getattr(import_module(f"gazeflow.{_HOMES[name]}"), name)

@@ -1,0 +1,21 @@
+"""The failures that reach users as a message instead of a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Something that the user gave is wrong: a spec, a data file, a plugin. The CLI exits with 2."""
+
+
+class RunError(Exception):
+    """The input was fine and the work failed: a full disk, a dead worker, a diverged loss. The CLI exits with 1."""
+
+
+def suggest(name: object, choices: Iterable[str]) -> str:
+    """Name the choice nearest to a mistyped name, or all of them if none is near."""
+    known = sorted(choices)
+    nearest = get_close_matches(str(name).lower(), known, n=1)
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."

@@ -1,0 +1,1 @@
+"""Components, and the hooks that register them."""

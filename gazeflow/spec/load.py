@@ -1,0 +1,72 @@
+"""From a file or a dictionary to validated specs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from gazeflow.errors import InputError
+from gazeflow.plugin.registry import registry
+from gazeflow.spec.grid import Ablation, AblationKey, expand
+from gazeflow.spec.merge import assign, with_parents
+from gazeflow.spec.model import Spec
+from gazeflow.spec.source import from_python, read_file, read_override
+from gazeflow.spec.validate import validate_block, validate_spec
+
+Source = str | Path | Mapping[str, Any]
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Study:
+    """A validated spec, with its variants if it has an `ablate` block."""
+
+    name: str
+    spec: Spec
+    ablation: Ablation | None
+    variants: dict[str, list[Spec]]
+    """Each variant's spec for each seed, the reference variant first."""
+
+
+def load_study(source: Source, overrides: Overrides = (), plugins: Iterable[str | Path] = ()) -> Study:
+    """Validate a spec and all its variants. One `InputError` lists every mistake."""
+    registry().use_files(plugins)
+    mistakes: list[str] = []
+    if isinstance(source, Mapping):
+        name, tree = "spec", with_parents(from_python(source), mistakes)
+    else:
+        name, tree = str(source), with_parents(read_file(Path(source), mistakes), mistakes, (Path(source).resolve(),))
+    if isinstance(overrides, Mapping):
+        changes = list(from_python(overrides).items())
+    else:
+        changes = [read_override(text, mistakes) for text in overrides]
+    for key, value in changes:
+        tree = assign(tree, key, value)
+
+    written = {key: value for key, value in tree.items() if key == "ablate" and value is not None}
+    tree = {key: value for key, value in tree.items() if key != "ablate"}
+    spec = validate_spec(tree, name, mistakes)
+    block = validate_block(AblationKey, written, name, mistakes) if written else None
+    variants = {}
+    for label, variant_tree in (expand(block.ablate, written, tree, mistakes) if block else {}).items():
+        own: list[str] = []
+        if block and (variant := validate_spec(variant_tree, name, own)):
+            fast_paths = variant.fast_paths if "fast_paths" in variant.model_fields_set else []
+            seeds = block.ablate.seeds or [variant.seed]
+            variants[label] = [variant.changed(seed=seed, fast_paths=fast_paths) for seed in seeds]
+        known = {mistake.partition(" (variant ")[0] for mistake in mistakes}
+        mistakes += [f"{mistake} (variant {label})" for mistake in own if mistake not in known]
+    if mistakes or spec is None:
+        count = f"{len(mistakes)} mistake{'s' * (len(mistakes) > 1)}"
+        raise InputError(f"{name} has {count}:\n" + "\n".join(f"  {mistake}" for mistake in mistakes))
+    return Study(Path(name).stem, spec, block.ablate if block else None, variants)
+
+
+def to_yaml(data: Any) -> str:
+    yaml, text = YAML(), StringIO()
+    yaml.width = 120
+    yaml.dump(data, text)
+    return text.getvalue()

@@ -1,0 +1,118 @@
+"""Reads YAML into plain data whose keys and strings know their file and line."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from gazeflow.errors import InputError
+from gazeflow.plugin.options import Text
+
+MAX_BYTES = 64 * 1024
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+_TAG = "tag:yaml.org,2002:"
+
+
+def read_file(path: Path, mistakes: list[str]) -> dict[str, Any]:
+    """Parse one spec file. Mistakes that leave the rest readable go into `mistakes`."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the spec: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: a spec may be at most {MAX_BYTES // 1024} KB")
+    tree = _Reader(str(path), path.parent, mistakes, numbered=True).read(content)
+    if not isinstance(tree, dict):
+        raise InputError(f"{path}:1: a spec is a mapping of keys to values, such as `recipe: fiud`")
+    return tree
+
+
+def read_override(text: str, mistakes: list[str]) -> tuple[Text, Any]:
+    """Parse `key.path=value`. Paths in the value are relative to the shell."""
+    key, equals, value = text.partition("=")
+    where = f"--set {text[:80]}"
+    if not equals or not all(key.strip().split(".")):
+        raise InputError(f"{where}: write key.path=value")
+    if len(text) > MAX_BYTES or key.count(".") >= MAX_DEPTH:
+        raise InputError(f"{where}: the limits are {MAX_BYTES // 1024} KB and {MAX_DEPTH} levels")
+    return Text.at(key.strip(), where, Path.cwd()), _Reader(where, Path.cwd(), mistakes, numbered=False).read(value)
+
+
+def from_python(value: Any) -> Any:
+    """Mark up a spec given as a dictionary. Its paths are relative to the working folder."""
+    if isinstance(value, Mapping):
+        return {from_python(str(key)): from_python(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [from_python(item) for item in value]
+    return Text.at(str(value), "spec", Path.cwd()) if isinstance(value, str | Path) else value
+
+
+class _Reader:
+    def __init__(self, name: str, folder: Path, mistakes: list[str], numbered: bool) -> None:
+        self.name, self.folder, self.mistakes, self.numbered = name, folder, mistakes, numbered
+        self.yaml = YAML(typ="safe", pure=True)
+        self.yaml.max_depth = MAX_DEPTH
+        self.values = 0
+
+    def place(self, mark: Any) -> str:
+        return f"{self.name}:{mark.line + 1}" if self.numbered and mark else self.name
+
+    def read(self, content: str | bytes) -> Any:
+        try:
+            node = self.yaml.compose(content)
+        except MaxDepthExceededError:
+            raise InputError(f"{self.name}: a spec may nest at most {MAX_DEPTH} levels") from None
+        except MarkedYAMLError as error:
+            hint = ". Indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+            raise InputError(f"{self.place(error.problem_mark)}: not valid YAML: {error.problem}{hint}") from None
+        except ReaderError as error:
+            raise InputError(f"{self.name}: not UTF-8 text at byte {error.position}. Save it as UTF-8.") from None
+        except YAMLError as error:
+            raise InputError(f"{self.name}: not valid YAML: {error}") from None
+        return None if node is None else self.convert(node, 0)
+
+    def convert(self, node: Node, depth: int) -> Any:
+        where = self.place(node.start_mark)
+        self.values += 1
+        if depth > MAX_DEPTH or self.values > MAX_VALUES:
+            raise InputError(
+                f"{where}: with aliases expanded, a spec may hold {MAX_VALUES:,} values and nest {MAX_DEPTH} levels"
+            )
+        tag = str(node.tag).removeprefix(_TAG)
+        if isinstance(node, MappingNode) and tag == "map":
+            return self.mapping(node, depth)
+        if isinstance(node, SequenceNode) and tag == "seq":
+            return [self.convert(item, depth + 1) for item in node.value]
+        if isinstance(node.value, str) and tag in ("str", "timestamp", "value"):
+            return Text.at(node.value, where, self.folder)
+        if isinstance(node.value, str) and tag in ("int", "float", "bool", "null"):
+            try:
+                return self.yaml.constructor.construct_object(node)
+            except (ValueError, KeyError):
+                raise InputError(f"{where}: '{node.value[:40]}' is not a valid {tag}") from None
+        raise InputError(f"{where}: the YAML tag '{tag}' is not allowed in a spec")
+
+    def mapping(self, node: MappingNode, depth: int) -> dict[str, Any]:
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            where, value = self.place(key_node.start_mark), self.convert(value_node, depth + 1)
+            if not isinstance(key_node.value, str):
+                raise InputError(f"{where}: a key must be a plain name")
+            if key_node.tag == f"{_TAG}merge":
+                for part in value if isinstance(value, list) else [value]:
+                    if not isinstance(part, dict):
+                        raise InputError(f"{where}: `<<` takes a mapping")
+                    inherited = {**part, **inherited}
+            elif key_node.value in own:
+                self.mistakes.append(f"{where}: {key_node.value}: this key is repeated")
+            else:
+                own[Text.at(key_node.value, where, self.folder)] = value
+        return {**{key: value for key, value in inherited.items() if key not in own}, **own}
