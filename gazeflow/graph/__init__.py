@@ -1,0 +1,1 @@
+"""Steps, their cache and the executors that run them."""

@@ -1,0 +1,123 @@
+"""Runs steps on this machine: in this process, or in workers that each get their own GPUs."""
+
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+
+from gazeflow.errors import InputError, RunError
+from gazeflow.graph.build import build
+from gazeflow.graph.cache import Cache
+from gazeflow.graph.step import Step
+from gazeflow.graph.worker import Job
+from gazeflow.threads import cores
+
+
+def visible_gpus() -> list[str]:
+    import torch
+
+    count = torch.cuda.device_count()
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(index) for index in range(count)]
+
+
+class LocalExecutor:
+    """Runs `jobs` steps at a time: by default one for each visible GPU, or one."""
+
+    def __init__(self, jobs: int | None = None) -> None:
+        self.gpus = visible_gpus()
+        self.jobs = jobs or max(len(self.gpus), 1)
+        self._free = (
+            [self.gpus[slot % len(self.gpus)] for slot in range(max(self.jobs, len(self.gpus)))] if self.gpus else []
+        )
+        self._released = threading.Condition()
+        self._workers: set[subprocess.Popen[bytes]] = set()
+
+    def build(self, step: Step, cache: Cache) -> None:
+        if step.trains and step.trains.nodes > 1:
+            raise InputError("compute.nodes above 1 needs `--executor slurm`")
+        if self.jobs == 1 and step.ranks == 1:
+            build(step, cache)
+            return
+        on_gpu = bool(self.gpus) and not (step.trains and step.trains.device == "cpu")
+        if on_gpu and step.ranks > len(self.gpus):
+            raise InputError(f"compute.devices is {step.ranks}, and this machine shows {len(self.gpus)} GPUs")
+        with self._reserve(step.ranks if on_gpu else 0) as gpus:
+            self._run_ranks(step, cache, gpus)
+
+    def stop(self) -> None:
+        for worker in list(self._workers):
+            worker.kill()
+
+    @contextmanager
+    def _reserve(self, count: int) -> Iterator[list[str]]:
+        with self._released:
+            self._released.wait_for(lambda: len(set(self._free)) >= count)
+            taken = list(dict.fromkeys(self._free))[:count]
+            for gpu in taken:
+                self._free.remove(gpu)
+        try:
+            yield taken
+        finally:
+            with self._released:
+                self._free += taken
+                self._released.notify_all()
+
+    def _run_ranks(self, step: Step, cache: Cache, gpus: list[str]) -> None:
+        # Fabric's own launcher would rerun the user's whole command on each rank.
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        shared = {
+            "OMP_NUM_THREADS": str(max(cores() // (self.jobs * step.ranks), 1)),
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": str(port),
+            "WORLD_SIZE": str(step.ranks),
+            **({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}),
+        }
+        command = [sys.executable, "-P", "-c", "from gazeflow.graph.worker import main; main()"]
+        workers = [
+            subprocess.Popen(
+                command,
+                env={**shared, "RANK": str(rank), "LOCAL_RANK": str(rank)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C reaches this process alone, which then stops the workers.
+            )
+            for rank in range(step.ranks)
+        ]
+        self._workers.update(workers)
+        job = pickle.dumps(Job(step, cache))
+        with ThreadPoolExecutor(len(workers)) as pool:
+            try:
+                for answer in as_completed([pool.submit(_converse, worker, job, step) for worker in workers]):
+                    answer.result()
+            finally:
+                for worker in workers:
+                    worker.kill()
+                self._workers.difference_update(workers)
+
+
+def _converse(worker: subprocess.Popen[bytes], job: bytes, step: Step) -> None:
+    assert worker.stdin and worker.stdout
+    try:
+        with worker:
+            worker.stdin.write(job)
+            worker.stdin.flush()
+            answer = worker.stdout.read()
+    except BrokenPipeError:
+        answer = b""
+    if not answer:
+        raise RunError(
+            f"A worker died in step {step.name} (exit status {worker.wait()}), perhaps for lack of memory. "
+            "Finished steps are kept: run again to resume."
+        )
+    if failure := pickle.loads(answer):
+        raise failure

@@ -1,0 +1,86 @@
+"""Brings a graph of steps into the cache."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from gazeflow.graph.cache import Cache
+from gazeflow.graph.local import LocalExecutor
+from gazeflow.graph.slurm import SlurmExecutor
+from gazeflow.graph.step import Step, in_order
+from gazeflow.progress import say
+
+
+@dataclass
+class Scheduler:
+    """Builds what the cache lacks, on this machine or on Slurm."""
+
+    where: Literal["local", "slurm"] = "local"
+    jobs: int | None = None
+    slurm: Mapping[str, Any] = field(default_factory=dict)
+    cache: Cache = field(default_factory=Cache)
+
+    @cached_property
+    def executor(self) -> LocalExecutor | SlurmExecutor:
+        # Made on first need: counting GPUs imports torch, which a fully cached run can do without.
+        return SlurmExecutor(self.jobs, self.slurm) if self.where == "slurm" else LocalExecutor(self.jobs)
+
+    def run(self, targets: Iterable[Step], keep_going: bool = False) -> dict[str, Exception]:
+        """Raise the first failure or, with `keep_going`, return each by the keys of the steps that it cost."""
+        waiting = in_order(targets)
+        total, built = len(waiting), 0
+        done: set[str] = set()
+        failures: dict[str, Exception] = {}
+        running: dict[Future[None], Step] = {}
+
+        def settle(step: Step, error: BaseException | None) -> None:
+            if error is None:
+                done.add(step.key)
+            elif keep_going and isinstance(error, Exception):
+                say(f"  {step.name} failed: {error}")
+                failures[step.key] = error
+            else:
+                raise error
+
+        with ThreadPoolExecutor(256) as pool:
+            try:
+                while waiting or running:
+                    step = next(
+                        (s for s in waiting if all(p.key in done or p.key in failures for p in s.parents)), None
+                    )
+                    if step is None or (running and len(running) >= self.executor.jobs):
+                        for future in wait(running, return_when=FIRST_COMPLETED).done:
+                            settle(running.pop(future), future.exception())
+                        continue
+                    waiting.remove(step)
+                    if cause := next((failures[p.key] for p in step.parents if p.key in failures), None):
+                        failures[step.key] = cause
+                    elif self.cache.flaw(step) is None:
+                        self.cache.mark_used(step)
+                        done.add(step.key)
+                    else:
+                        built += 1
+                        say(f"[{total - len(waiting)}/{total}] {step.name}")
+                        if self.executor.jobs > 1:
+                            running[pool.submit(self.executor.build, step, self.cache)] = step
+                        else:
+                            settle(step, self._build_here(step))
+            except BaseException:
+                if running:
+                    self.executor.stop()
+                raise
+        say(f"{built} steps run, {total - built} cached" + (f", {len(failures)} lost" if failures else ""))
+        return failures
+
+    def _build_here(self, step: Step) -> Exception | None:
+        # On the main thread, where Ctrl-C arrives.
+        try:
+            self.executor.build(step, self.cache)
+        except Exception as error:
+            return error
+        except KeyboardInterrupt:
+            self.executor.stop()
+            raise
+        return None

@@ -1,0 +1,78 @@
+"""A unit of cached work."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gazeflow.graph.fingerprint import code_fingerprint, digest, files_fingerprint
+from gazeflow.plugin.options import Options, plain, walk
+from gazeflow.training.options import Compute
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Calls `function(out, **inputs, **options)`, with an empty folder and each input step's folder.
+
+    The function may return a dictionary of facts for the provenance record.
+    """
+
+    name: str
+    function: str
+    """`module:name`. A string, so that planning and a fully cached run import no torch."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    inputs: "Mapping[str, Step | list[Step]]" = field(default_factory=dict)
+    data: str = ""
+    """A fingerprint of the user's files that the function reads."""
+    trains: Compute | None = None
+    """Set if the function calls `fit`, and so can run on several devices."""
+
+    @cached_property
+    def parents(self) -> "list[Step]":
+        return [step for step in walk(self.inputs) if isinstance(step, Step)]
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """Everything that the output depends on."""
+        values = list(walk(self.options))
+        modules = {cls.__module__ for value in values if isinstance(value, Options) for cls in type(value).__mro__}
+        code, libraries = code_fingerprint(
+            {self.function.partition(":")[0], *(module for module in modules if not module.startswith("pydantic"))}
+        )
+        # Files named in options, such as weights, count too. Folders are data sets, which fingerprint themselves.
+        files = files_fingerprint(value for value in values if isinstance(value, Path) and value.is_file())
+        return {
+            "function": self.function,
+            "options": plain(self.options),
+            "inputs": {
+                name: [step.key for step in walk(group) if isinstance(step, Step)]
+                for name, group in self.inputs.items()
+            },
+            "data": [self.data, files],
+            "code": code,
+            "libraries": libraries,
+        }
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.name}-{digest(self.identity)}"
+
+    @property
+    def ranks(self) -> int:
+        return self.trains.devices * self.trains.nodes if self.trains else 1
+
+
+def in_order(targets: Iterable[Step]) -> list[Step]:
+    """The targets and all that they need, each key once, inputs first."""
+    ordered: dict[str, Step] = {}
+
+    def visit(step: Step) -> None:
+        if step.key not in ordered:
+            for parent in step.parents:
+                visit(parent)
+            ordered[step.key] = step
+
+    for target in targets:
+        visit(target)
+    return list(ordered.values())

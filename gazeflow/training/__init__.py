@@ -1,0 +1,1 @@
+"""The one training loop. Needs only torch, NumPy, pydantic, pluggy and Fabric."""

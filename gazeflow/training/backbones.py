@@ -1,0 +1,57 @@
+"""Image backbones from timm."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gazeflow.errors import InputError, suggest
+
+
+def create_timm(model: str, pretrained: bool, weights: Path | None, size: int) -> nn.Module:
+    """The backbone without its classifier. Weights that cannot be loaded are an error, never a random start."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import timm
+
+    architecture = model.partition(".")[0]
+    if not timm.is_model(architecture):
+        raise InputError(f"timm has no model '{architecture}'. {suggest(architecture, timm.list_models())[:200]}")
+    options: dict[str, Any] = {"num_classes": 0}
+    try:
+        if (timm.models.get_pretrained_cfg(model) or timm.models.PretrainedCfg()).fixed_input_size:
+            options["img_size"] = size
+        if pretrained and (file := weights or _downloaded(model)):
+            options["pretrained_cfg_overlay"] = {"file": str(file)}
+        return timm.create_model(model, pretrained=pretrained, **options)
+    except Exception as error:
+        raise InputError(
+            f"Cannot load {model}: {type(error).__name__}: {str(error)[:300]}\n"
+            "If its weights cannot be downloaded here, give a local .safetensors file as `weights`."
+        ) from None
+
+
+def _downloaded(model: str) -> str | None:
+    """Weights already on disk, so that only the first use asks the hub anything."""
+    import timm
+    from huggingface_hub import try_to_load_from_cache
+
+    config = timm.models.get_pretrained_cfg(model)
+    found = config and config.hf_hub_id and try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
+    return found if isinstance(found, str) else None
+
+
+class Normalise(nn.Module):
+    """RGB pixels (B, H, W, 3) in 0..255 to ImageNet-normalised (B, 3, H, W), laid out channels last."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor([0.229, 0.224, 0.225]), persistent=False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return ((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2)
