@@ -1,0 +1,1 @@
+"""What both recipes' readers share: tables, splits, skipped rows and array stores."""

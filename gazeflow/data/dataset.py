@@ -1,0 +1,76 @@
+"""What face and video data sets have in common."""
+
+import codecs
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from pydantic import Field, field_validator
+
+from gazeflow.errors import InputError
+from gazeflow.plugin.component import Component
+from gazeflow.plugin.options import Options, walk
+
+Finding = Literal["radians", "swapped", "flipped_pitch", "flipped_yaw", "pixels", "tiny_range", "overlap"]
+
+
+class Dataset(Component):
+    """A source of labelled samples."""
+
+    generated: ClassVar[bool] = False
+    """Whether the samples are made up. Every output then says so."""
+    split_shares_groups: ClassVar[bool] = False
+    """Whether the data set's published split puts a person or session on two sides. It is then kept, with a note."""
+
+    max_skipped: float = Field(0.05, ge=0, le=1)
+    """The run stops if more than this share of the rows cannot be used."""
+    intended: list[Finding] = []
+    """Findings of `gazeflow inspect` that are true of this data, and should not stop a run."""
+
+    def files(self) -> Iterable[str | Path]:
+        """The files and folders that the samples come from. A change to any of them rebuilds what follows."""
+        return [value for value in walk(self) if isinstance(value, Path)]
+
+    def stop_on(self, findings: dict[str, str]) -> None:
+        unintended = {name: text for name, text in findings.items() if name not in self.intended}
+        if unintended:
+            raise InputError(
+                f"The labels of {getattr(self, 'path', self.name)} look wrong:\n"
+                + "".join(f"  {text}\n" for text in unintended.values())
+                + f"`gazeflow inspect` draws them. If they are right, set `intended: [{', '.join(unintended)}]` "
+                "on the data set."
+            )
+
+
+class TextFormat(Options):
+    """Options of a data set that reads the user's own tables."""
+
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where the numbers leave it open, as `1,234` does."""
+    encoding: str = "utf-8"
+    """Of text tables, such as `cp1252` or `utf-16`."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"'{name}' is not a text encoding") from None
+
+
+def beside(table: Path, cell: str) -> str:
+    """The file that a table's cell names, which may have been written on Windows."""
+    # Strings, because pathlib takes seconds over 300,000 rows.
+    return os.path.join(os.path.dirname(table), cell.replace("\\", "/"))  # noqa: PTH118, PTH120
+
+
+def find_root(path: Path, patterns: Sequence[str], what: str) -> tuple[Path, str]:
+    """The folder that matches one of the patterns, and which. Unpacking often adds a level or two above it."""
+    for prefix in ("", "*/", "*/*/"):
+        for pattern in patterns:
+            if found := min(path.glob(prefix + pattern), default=None):
+                return found.parents[pattern.count("/")], pattern
+    raise InputError(f"{path} does not hold {what}: expected {' or '.join(patterns)} in it")

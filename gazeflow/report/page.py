@@ -1,0 +1,44 @@
+"""The content of a report, and its rendering as one self-contained page."""
+
+import base64
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader
+
+from gazeflow.report.tables import Rows
+
+FILE = "_page.json"
+
+
+@dataclass
+class Section:
+    title: str
+    text: str = ""
+    table: Rows = ()
+    images: list[str] = field(default_factory=list)
+    """Each from `embed`."""
+
+
+@dataclass
+class Page:
+    notes: list[str] = field(default_factory=list)
+    """What a reader must know before trusting the figures. Also printed in the terminal."""
+    sections: list[Section] = field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE).write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Page":
+        stored = json.loads((folder / FILE).read_text())
+        return cls(stored["notes"], [Section(**section) for section in stored["sections"]])
+
+    def render(self, title: str, spec_yaml: str, links: dict[str, str] | None = None) -> str:
+        environment = Environment(loader=PackageLoader("gazeflow.report", "."), autoescape=True)
+        return environment.get_template("page.html").render(page=self, title=title, spec=spec_yaml, links=links)
+
+
+def embed(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,83 @@
+"""Plots as embeddable images."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from gazeflow.report.page import Section, embed
+from gazeflow.stats.ranking import sparsification
+
+_STYLE = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+}
+
+
+def plot(draw: Callable[[Any], object], title: str = "", x: str = "", y: str = "", height: float = 2.9) -> str:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(3.8, height), dpi=100, layout="constrained")
+        axes = figure.subplots()
+        draw(axes)
+        axes.set(title=title, xlabel=x, ylabel=y)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(fontsize=8)
+        buffer = BytesIO()
+        figure.savefig(buffer, format="png")
+    return embed(buffer.getvalue(), "png")
+
+
+def sparsification_plot(method: str, error: np.ndarray, uncertainty: np.ndarray, unit: str) -> str:
+    shown = np.unique(np.linspace(0, 0.97 * (len(error) - 1), 200).astype(int))
+
+    def draw(axes: Any) -> None:
+        dropped = 100 * shown / len(error)
+        axes.plot(dropped, sparsification(error, uncertainty)[shown], label="by uncertainty")
+        axes.plot(dropped, sparsification(error, error)[shown], "--", color="grey", label="by true error")
+        axes.set_ylim(0, 1.25 * error.mean() + 1e-9)
+
+    return plot(draw, method, "samples dropped (%)", f"mean error of the rest ({unit})")
+
+
+def interval_plot(title: str, x: str, rows: Sequence[tuple[str, float, float, float, bool]], zero: bool) -> str:
+    """A dot and an interval for each (label, value, low, high, highlighted)."""
+
+    def draw(axes: Any) -> None:
+        for place, (_, value, low, high, highlighted) in enumerate(rows):
+            colour = "tab:blue" if highlighted else "grey"
+            axes.plot([low, high], [place, place], color=colour)
+            axes.plot([value], [place], "o", color=colour)
+        axes.set_yticks(range(len(rows)), [row[0][:28] for row in rows])
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        if zero:
+            axes.axvline(0, color="black", linewidth=0.8)
+
+    return plot(draw, title, x, height=1.2 + 0.3 * len(rows))
+
+
+def training_curves(folders: Mapping[str, Path]) -> Section:
+    """A plot for each training step's `history.json`."""
+
+    def curves(name: str, history: list[dict[str, float]]) -> str:
+        def draw(axes: Any) -> None:
+            for term in history[0]:
+                axes.plot(range(1, len(history) + 1), [epoch[term] for epoch in history], ".-", label=term)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+        return plot(draw, name, "epoch")
+
+    images = [curves(name, json.loads((folder / "history.json").read_text())) for name, folder in folders.items()]
+    return Section(
+        "Training curves", "Each term of the loss, before its weight, as a mean over the epoch.", images=images
+    )

@@ -1,0 +1,125 @@
+"""Every variant and seed of a spec, in one graph and one folder."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from gazeflow.errors import InputError
+from gazeflow.graph.cache import Cache
+from gazeflow.graph.schedule import Scheduler
+from gazeflow.graph.step import Step
+from gazeflow.plugin.registry import registry
+from gazeflow.progress import printable
+from gazeflow.report import tables
+from gazeflow.report.page import Page
+from gazeflow.runs.comparison import Comparison, Variant
+from gazeflow.runs.folder import Destination, check_destination, destination, write_provenance
+from gazeflow.runs.single import Result, metrics_frame, targets, write_run
+from gazeflow.spec.load import Overrides, Source, Study, load_study, to_yaml
+from gazeflow.spec.model import Plan, Spec
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One variant with one seed."""
+
+    variant: str
+    spec: Spec
+    plan: Plan
+    folder: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant}, seed {self.spec.seed}"
+
+    @property
+    def targets(self) -> list[Step]:
+        return [*targets(self.plan), *filter(None, [self.plan.cost])]
+
+
+def trials_of(study: Study) -> list[Trial]:
+    return [
+        Trial(name, spec, spec.recipe.plan(spec), f"variants/{number}-{_slug(name)}/seed-{spec.seed}")
+        for number, (name, specs) in enumerate(study.variants.items(), 1)
+        for spec in specs
+    ]
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_]+", "-", name).strip("-")[:60]
+
+
+def ablate(
+    spec: Source,
+    *,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    plugins: Iterable[str | Path] = (),
+    overwrite: bool = False,
+    scheduler: Scheduler | None = None,
+) -> Result:
+    """Run and compare a spec's variants. Runs that fail are listed in `Result.failures`; the rest are kept."""
+    study, scheduler, out = load_study(spec, overrides, plugins), scheduler or Scheduler(), Path(out) if out else None
+    if not study.ablation:
+        raise InputError(f"{study.name}: there is no `ablate` block. Add one, or use `gazeflow run`.")
+    check_destination(out, overwrite)
+    trials = trials_of(study)
+    lost = scheduler.run([step for trial in trials for step in trial.targets], keep_going=True)
+    failures = {trial.label: lost[step.key] for trial in trials for step in trial.targets if step.key in lost}
+    finished = [trial for trial in trials if trial.label not in failures]
+    if not finished:
+        raise next(iter(failures.values()))
+
+    with destination(out, study.name, overwrite) as place:
+        variants, notes = _write_trials(place, finished, scheduler.cache)
+        notes += [f"Failed: {label}: {error}" for label, error in failures.items()]
+        comparison, folder = Comparison(variants, trials[0].variant), place.staging
+        both, metrics = [comparison.table(), comparison.costs()], comparison.metrics()
+        tables.write_csv(metrics, folder / "metrics.csv")
+        tables.write_csv(comparison.frame(), folder / "comparison.csv")
+        spec_yaml = to_yaml(study.spec.as_dict() | {"ablate": study.ablation.as_dict()})
+        links = {trial.label: f"{trial.folder}/report.html" for trial in finished}
+        texts = {
+            "comparison.md": "\n".join(map(tables.markdown, both)),
+            "comparison.tex": "\n".join(map(tables.latex, both)),
+            "spec.yaml": spec_yaml,
+            "report.html": Page(notes, comparison.sections()).render(study.name, spec_yaml, links),
+        }
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        write_provenance(folder, notes=notes, runs={trial.label: trial.folder for trial in finished})
+    values = {"/".join(row[:3]): row[3] for row in metrics.drop_nulls("value").iter_rows()}
+    registry().emit("run_finished", str(place.final), values)
+    summary = ["\n\n".join(map(tables.terminal, both)), "", *notes, f"Run folder: {place.final}"]
+    return Result(place.final, metrics, printable("\n".join(summary)), failures)
+
+
+def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tuple[dict[str, Variant], list[str]]:
+    """Write each trial's own run folder, and the files that join them."""
+    variants: dict[str, Variant] = {}
+    notes: list[dict[str, None]] = []
+    per_seed, predictions = [], []
+    for trial in trials:
+        folder = place.staging / trial.folder
+        page, scores = write_run(place, folder, trial.label, trial.spec, trial.plan, cache)
+        notes.append(dict.fromkeys(page.notes))
+        cost = json.loads((cache.folder(trial.plan.cost) / "cost.json").read_text()) if trial.plan.cost else {}
+        variant = variants.setdefault(trial.variant, Variant(trial.plan.method, cost))
+        for score in scores:
+            variant.scores.setdefault((score.method, score.metric), {})[trial.spec.seed] = score
+        columns = [pl.lit(trial.variant).alias("variant"), pl.lit(trial.spec.seed).alias("seed"), pl.all()]
+        per_seed.append(metrics_frame(scores).select(columns))
+        if (folder / "predictions.parquet").exists():
+            predictions.append(pl.scan_parquet(folder / "predictions.parquet", glob=False).select(columns))
+    tables.write_csv(pl.concat(per_seed, how="vertical_relaxed"), place.staging / "seeds.csv")
+    if predictions:
+        pl.concat(predictions, how="diagonal_relaxed").sink_parquet(place.staging / "predictions.parquet")
+    if trials[0].plan.model:
+        place.copy_results(cache.folder(trials[0].plan.model), place.staging / "model")
+        stamp = (place.staging / trials[0].folder / "model" / "format.json").read_bytes()
+        (place.staging / "model" / "format.json").write_bytes(stamp)
+    return variants, list({note: None for each in notes for note in each})

@@ -1,0 +1,97 @@
+"""One spec, one run folder."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from gazeflow.graph.cache import Cache
+from gazeflow.graph.schedule import Scheduler
+from gazeflow.graph.step import Step, in_order
+from gazeflow.plugin.component import Component
+from gazeflow.plugin.options import walk
+from gazeflow.plugin.registry import registry
+from gazeflow.progress import printable, say
+from gazeflow.report import tables
+from gazeflow.report.page import Page, Section
+from gazeflow.runs.folder import FORMAT, Destination, check_destination, destination, write_provenance
+from gazeflow.spec.load import Overrides, Source, load_study, to_yaml
+from gazeflow.spec.model import Plan, Spec
+from gazeflow.stats.bootstrap import Score, read_scores
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    metrics: pl.DataFrame
+    """The rows of `metrics.csv`."""
+    summary: str
+    """The tables and notes that the command prints."""
+    failures: dict[str, Exception] = field(default_factory=dict)
+    """The runs of an ablation that did not finish."""
+
+
+def run(
+    spec: Source,
+    *,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    plugins: Iterable[str | Path] = (),
+    overwrite: bool = False,
+    scheduler: Scheduler | None = None,
+) -> Result:
+    """Train and evaluate a spec, given as a path or a dictionary, and write a run folder."""
+    study, scheduler, out = load_study(spec, overrides, plugins), scheduler or Scheduler(), Path(out) if out else None
+    check_destination(out, overwrite)
+    if study.ablation:
+        say("This runs the base spec alone. `gazeflow ablate` runs its variants.")
+    plan = study.spec.recipe.plan(study.spec)
+    scheduler.run(targets(plan))
+    with destination(out, study.name, overwrite) as place:
+        page, scores = write_run(place, place.staging, study.name, study.spec, plan, scheduler.cache)
+    registry().emit("run_finished", str(place.final), {f"{s.method}/{s.metric}": s.value for s in scores})
+    summary = [tables.terminal(page.sections[0].table), "", *page.notes, f"Run folder: {place.final}"]
+    return Result(place.final, metrics_frame(scores), printable("\n".join(summary)))
+
+
+def targets(plan: Plan) -> list[Step]:
+    return [step for step in (plan.results, plan.model) if step]
+
+
+def metrics_frame(scores: Sequence[Score]) -> pl.DataFrame:
+    rows = [(score.method, score.metric, score.value, *score.interval) for score in scores]
+    return pl.DataFrame(rows, schema=["method", "metric", "value", "low", "high"], orient="row").fill_nan(None)
+
+
+def by_metric(cells: dict[tuple[str, str], str]) -> tables.Rows:
+    """A table with a row for each metric and a column for each method, from cells keyed by (method, metric)."""
+    methods, metrics = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    return [["metric", *methods], *([name, *(cells.get((method, name), "") for method in methods)] for name in metrics)]
+
+
+def write_run(
+    place: Destination, folder: Path, title: str, spec: Spec, plan: Plan, cache: Cache
+) -> tuple[Page, list[Score]]:
+    results = cache.folder(plan.results)
+    place.copy_results(results, folder)
+    if plan.model:
+        place.copy_results(cache.folder(plan.model), folder / "model")
+        (folder / "model" / "format.json").write_text(json.dumps({"format": FORMAT, "recipe": spec.recipe.as_dict()}))
+    scores, page, spec_yaml = read_scores(results), Page.load(results), to_yaml(spec.as_dict())
+    tables.write_csv(metrics_frame(scores), folder / "metrics.csv")
+    cells = {(score.method, score.metric): tables.with_interval(score.value, *score.interval) for score in scores}
+    text = f"On the test data, with 95% bootstrap intervals. The deployed model is {plan.method}."
+    page.sections.insert(0, Section("Methods", text, by_metric(cells)))
+    (folder / "spec.yaml").write_text(spec_yaml, encoding="utf-8")
+    (folder / "report.html").write_text(page.render(title, spec_yaml), encoding="utf-8")
+    steps = in_order(targets(plan))
+    write_provenance(
+        folder,
+        notes=page.notes,
+        components={f"{c.kind} {c.name}": registry().origin(type(c)) for c in walk(spec) if isinstance(c, Component)},
+        libraries={name: version for step in steps for name, version in step.identity["libraries"].items()},
+        steps={step.key: (cache.manifest(cache.folder(step)) or {}).get("facts") for step in steps},
+    )
+    return page, scores

@@ -1,0 +1,72 @@
+"""Scores with intervals that resample whole people or recordings."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+ENOUGH_GROUPS = 5
+"""With fewer people or recordings than this, an interval says little and no difference is called real."""
+FILE = "_scores.json"
+
+
+@dataclass(frozen=True)
+class Score:
+    method: str
+    metric: str
+    value: float
+    draws: list[float]
+    """The metric on each resample. Scores with the same `population` share their resamples, and so can be paired."""
+    groups: int
+    population: str
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The central 95% of the draws."""
+        draws = np.array(self.draws, float)
+        draws = draws[np.isfinite(draws)]
+        if self.groups < 2 or not len(draws):
+            return float("nan"), float("nan")
+        low, high = np.percentile(draws, [2.5, 97.5])
+        return float(low), float(high)
+
+
+def bootstrap(
+    method: str,
+    statistic: Callable[[np.ndarray], Mapping[str, float]],
+    groups: np.ndarray,
+    resamples: int,
+    suffix: str = "",
+) -> list[Score]:
+    """Score the rows, and resamples of their groups. `statistic` takes row numbers and returns named values."""
+    if not len(groups):
+        return []
+    names, group_of, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    rows = np.arange(len(groups))
+    rng = np.random.default_rng(0)
+    draws = []
+    for _ in range(resamples if len(names) > 1 else 0):
+        times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(counts))
+        draws.append(statistic(np.repeat(rows, times[group_of])))
+    population = hashlib.sha256(f"{names.tolist()} {resamples}".encode()).hexdigest()[:16]
+    return [
+        Score(method, metric + suffix, float(value), [float(draw[metric]) for draw in draws], len(names), population)
+        for metric, value in statistic(rows).items()
+    ]
+
+
+def write_scores(scores: Iterable[Score], folder: Path) -> None:
+    (folder / FILE).write_text(json.dumps([asdict(score) for score in scores]))
+
+
+def read_scores(folder: Path) -> list[Score]:
+    return [Score(**fields) for fields in json.loads((folder / FILE).read_text())]
+
+
+def too_few(groups: int, unit: str) -> list[str]:
+    if groups >= ENOUGH_GROUPS:
+        return []
+    return [f"Test {unit}: {groups}. That is too few for the intervals to mean much, so differences are inconclusive."]
