@@ -5,6 +5,7 @@ and any number of ranks sees the same global batch.
 """
 
 import json
+import logging
 import math
 import os
 import time
@@ -193,6 +194,7 @@ def _launch(compute: Compute) -> tuple[Fabric, str]:
     distributed = compute.devices * compute.nodes > 1
     # Our own workers carry LOCAL_RANK. Left alone, Fabric would take any Slurm allocation for its launcher.
     under_slurm = distributed and "LOCAL_RANK" not in os.environ
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*srun.*")
         fabric = Fabric(

@@ -1,0 +1,65 @@
+"""The options that several commands share."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gazeflow.errors import InputError
+
+Decorator = Callable[[Any], Any]
+
+
+def _all_of(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+plugin_files = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE.py",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Load components from a Python file. Repeatable.",
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results at --out.")
+takes_spec = _all_of(
+    click.argument("spec", type=click.Path(path_type=Path)),
+    click.option("--set", "overrides", multiple=True, metavar="KEY.PATH=VALUE", help="Change the spec. Repeatable."),
+    click.option(
+        "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where results go.  [default: runs/NAME]"
+    ),
+    plugin_files,
+)
+executes = _all_of(
+    overwrite,
+    click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", show_default=True),
+    click.option("--jobs", type=click.IntRange(1, 256), help="Steps at a time.  [default: one a GPU; 32 on Slurm]"),
+    click.option("--slurm", multiple=True, metavar="KEY=VALUE", help="Such as partition=gpu or time=120. Repeatable."),
+    click.option("--tensorboard", type=click.Path(path_type=Path), metavar="DIR", help="Log losses and metrics there."),
+)
+
+
+def execution(executor: Any, jobs: int | None, slurm: tuple[str, ...], tensorboard: Path | None, **rest: Any) -> Any:
+    """The arguments of `gazeflow.run` and `gazeflow.ablate`, from a command's options."""
+    from gazeflow.graph.schedule import Scheduler
+    from gazeflow.plugin.tensorboard import FOLDER_VARIABLE
+
+    if tensorboard:
+        if not find_spec("tensorboard"):
+            raise InputError('--tensorboard needs the `tensorboard` extra: pip install ".[tensorboard]"')
+        os.environ[FOLDER_VARIABLE] = str(tensorboard.resolve())
+    if slurm and (executor != "slurm" or not all("=" in pair for pair in slurm)):
+        raise InputError("--slurm takes KEY=VALUE, and needs --executor slurm")
+    parameters = {
+        key: int(value) if value.isdigit() else value for key, value in (pair.split("=", 1) for pair in slurm)
+    }
+    return {"scheduler": Scheduler(executor, jobs, parameters), **rest}

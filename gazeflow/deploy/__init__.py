@@ -1,0 +1,1 @@
+"""From a run folder to predictions on new footage."""

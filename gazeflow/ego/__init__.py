@@ -1,0 +1,1 @@
+"""The ego recipe: causal gaze heatmaps for first-person video."""

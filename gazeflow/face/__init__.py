@@ -1,0 +1,1 @@
+"""The fiud recipe: gaze and its uncertainty from face images."""

@@ -1,0 +1,26 @@
+"""Gaze as angles and as vectors.
+
+Angles are (pitch, yaw) in degrees: positive pitch looks up, positive yaw looks to the image's left, and (0, 0) looks
+into the camera. Vectors are in OpenCV's camera frame: x right, y down, z away.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def to_vector(angles_deg: ArrayLike) -> np.ndarray:
+    """(..., 2) to (..., 3)."""
+    pitch, yaw = np.moveaxis(np.radians(np.asarray(angles_deg, float)), -1, 0)
+    return np.stack([-np.cos(pitch) * np.sin(yaw), -np.sin(pitch), -np.cos(pitch) * np.cos(yaw)], -1)
+
+
+def to_angles(vector: ArrayLike) -> np.ndarray:
+    """(..., 3), of any length, to (..., 2)."""
+    x, y, z = np.moveaxis(np.asarray(vector, float), -1, 0)
+    return np.degrees(np.stack([np.arctan2(-y, np.hypot(x, z)), np.arctan2(-x, -z)], -1))
+
+
+def angular_error(a_deg: ArrayLike, b_deg: ArrayLike) -> np.ndarray:
+    """The angle between two gazes, in degrees."""
+    a, b = to_vector(a_deg), to_vector(b_deg)
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), (a * b).sum(-1)))

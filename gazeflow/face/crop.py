@@ -1,0 +1,41 @@
+"""Cuts faces out of images. A box is (centre x, centre y, side) in pixels."""
+
+import cv2
+import numpy as np
+
+from gazeflow.media.draw import resize
+
+MARGIN = 1.45
+"""A crop's side, over the longer side of the landmarks' extent."""
+
+
+def face_box(landmarks: np.ndarray) -> np.ndarray:
+    low, high = landmarks[:, :2].min(0), landmarks[:, :2].max(0)
+    return np.array([*(low + high) / 2, MARGIN * (high - low).max()], float)
+
+
+def cut(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The box's pixels, with the image's edge repeated where it sticks out, and its top left corner."""
+    side = max(round(float(box[2])), 2)
+    left, top = (round(float(centre) - side / 2) for centre in box[:2])
+    height, width = image.shape[:2]
+    if left >= 0 and top >= 0 and left + side <= width and top + side <= height:
+        return image[top : top + side, left : left + side], np.array([left, top])
+    rows, columns = np.arange(top, top + side).clip(0, height - 1), np.arange(left, left + side).clip(0, width - 1)
+    return image.take(rows, 0).take(columns, 1), np.array([left, top])
+
+
+def crop(image: np.ndarray, box: np.ndarray | None, size: int) -> np.ndarray:
+    """What the network sees, in training and in use: the box, or else the whole image, at (size, size)."""
+    return resize(image if box is None else cut(image, box)[0], size, size)
+
+
+def middle_box(image: np.ndarray, share: float = 1.0) -> np.ndarray:
+    height, width = image.shape[:2]
+    return np.array([width / 2, height / 2, share * min(height, width)])
+
+
+def face_patch(image: np.ndarray, landmarks: np.ndarray | None, size: int) -> np.ndarray:
+    box = middle_box(image, 0.5) if landmarks is None else face_box(landmarks) * [1, 1, 0.8 / MARGIN]
+    # To float before resizing, which would otherwise add rounding noise to the detail of a dark face.
+    return resize(cv2.cvtColor(cut(image, box)[0], cv2.COLOR_RGB2GRAY).astype(np.float32), size, size)

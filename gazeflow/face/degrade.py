@@ -1,0 +1,66 @@
+"""Seeded image degradation, for data sets and for training."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from gazeflow.plugin.options import Options
+
+Chance = Annotated[float, Field(ge=0, le=1)]
+
+
+class Degrade(Options):
+    """The chance of each fault, drawn apart for each image. Strengths are random, and scale with the face."""
+
+    blur: Chance = 0.3
+    """Gaussian blur."""
+    dark: Chance = 0.3
+    """Darkness, with sensor noise."""
+    occlusion: Chance = 0.2
+    """A rectangle of one colour over part of the face."""
+    low_resolution: Chance = 0.15
+    """Shrunk to between 10 and 40 pixels across the face, and enlarged again."""
+    motion_blur: Chance = 0
+    """A streak in a random direction."""
+    glare: Chance = 0
+    """Over-exposure."""
+    compression: Chance = 0
+    """Coarse JPEG blocks."""
+    seed: int = Field(0, ge=0)
+    """Of stored degraded images."""
+
+    def apply(self, pixels: np.ndarray, rng: np.random.Generator, box: np.ndarray | None = None) -> np.ndarray:
+        """`box` is the face crop's (centre x, centre y, side), by default the whole image. May return `pixels` itself."""
+        import cv2
+
+        height, width = pixels.shape[:2]
+        x, y, side = (width / 2, height / 2, min(height, width)) if box is None else map(float, box)
+        if rng.random() < self.occlusion:
+            size = rng.uniform(0.15, 0.5, 2) * side
+            left, top = np.maximum([x, y] + rng.uniform(-0.2, 0.2, 2) * side - size / 2, 0).astype(int)
+            pixels = pixels.copy()
+            pixels[top : top + int(size[1]), left : left + int(size[0])] = rng.integers(256, size=3)
+        if rng.random() < self.blur:
+            pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.005, 0.04) * side)
+        if rng.random() < self.motion_blur:
+            reach, angle = max(round(rng.uniform(0.03, 0.12) * side), 1), rng.uniform(0, np.pi)
+            end = np.rint(reach * np.array([np.cos(angle), np.sin(angle)])).astype(int)
+            kernel = np.zeros((2 * reach + 1,) * 2, np.float32)
+            cv2.line(kernel, (reach - end).tolist(), (reach + end).tolist(), 1.0)
+            pixels = cv2.filter2D(pixels, -1, kernel / kernel.sum())
+        if rng.random() < self.low_resolution:
+            scale = min(rng.uniform(10, 40) / side, 1)
+            small = cv2.resize(
+                pixels, (max(int(width * scale), 1), max(int(height * scale), 1)), interpolation=cv2.INTER_AREA
+            )
+            pixels = cv2.resize(small, (width, height))
+        if rng.random() < self.dark:
+            noise = rng.standard_normal(pixels.shape, np.float32) * np.float32(rng.uniform(0.5, 4))
+            pixels = (pixels * np.float32(rng.uniform(0.05, 0.5)) + noise).clip(0, 255).astype(np.uint8)
+        if rng.random() < self.glare:
+            pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(1.5, 3), beta=rng.uniform(0, 60))
+        if rng.random() < self.compression:
+            _, encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(1, 10))])
+            pixels = cv2.cvtColor(cv2.imdecode(encoded, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+        return pixels

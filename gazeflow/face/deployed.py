@@ -1,0 +1,57 @@
+"""The student as it is deployed and exported: one pass, no factors, no auxiliary head."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gazeflow.deploy.runtimes import Deployable
+from gazeflow.face.calibration import Calibration
+from gazeflow.face.contracts import Student
+from gazeflow.face.network import WEIGHTS, GazeNetwork
+from gazeflow.face.stored import FaceModel
+from gazeflow.training.checkpoint import load_weights
+
+
+class DeployedStudent(nn.Module):
+    def __init__(self, network: GazeNetwork, calibration: Calibration) -> None:
+        super().__init__()
+        self.network, self.calibration = network, calibration
+        del network.auxiliary_head
+
+    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """uint8 (B, size, size, 3) to (pitch, yaw) (B, 2), and σ, expected error and cone, each (B,); in degrees."""
+        vector, sigma = self.network(crops)
+        x, y, z = vector.unbind(1)
+        angles = torch.stack([torch.atan2(-y, (x * x + z * z).sqrt()), torch.atan2(-x, -z)], 1)
+        return angles * (180 / torch.pi), sigma, *self.calibration.apply(sigma)
+
+
+def deployable(folder: Path, stored: FaceModel) -> Deployable:
+    def build() -> nn.Module:
+        module = DeployedStudent(GazeNetwork(Student.model_validate(stored.student), fresh=False), stored.calibration)
+        load_weights(module.network, folder / WEIGHTS)
+        return module.eval()
+
+    ramp = np.random.default_rng(0).integers(256, size=(2, stored.size // 8, stored.size // 8, 3), dtype=np.uint8)
+    example = ramp.take(np.arange(stored.size) * ramp.shape[1] // stored.size, 1)
+    example = example.take(np.arange(stored.size) * ramp.shape[1] // stored.size, 2)
+    metadata = {
+        "crops": f"uint8 RGB (batch, {stored.size}, {stored.size}, 3), resized by area. Normalisation is in the graph.",
+        "framing": _FRAMING[stored.framing.method],
+        "gaze": "(pitch, yaw) in degrees. Positive pitch looks up; positive yaw looks to the image's left."
+        if stored.predicts_gaze
+        else "Meaningless: this model was trained only to judge another model's gaze.",
+        "cone": f"Half-angle in degrees that should hold {stored.calibration.coverage:.0%} of true gazes.",
+        "settings": stored.model_dump_json(include={"size", "framing", "generated_data"}),
+    }
+    outputs = ["gaze", "uncertainty", "expected_error", "cone"]
+    return Deployable(build, lambda _: {"crops": example}, lambda _: outputs, metadata, batched=True)
+
+
+_FRAMING = {
+    "detect": "A square centred on the extent of MediaPipe's face mesh, 1.45 times its longer side.",
+    "ready_made": "Ready-made face crops, framed as the training images were.",
+    "normalised": "Camera-normalised crops: focal length 960, distance 600 mm, 224 pixels. Gaze is in that camera's frame.",
+}

@@ -1,0 +1,37 @@
+"""The losses of FIUD and its baselines. Equation numbers are the paper's."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from gazeflow.training.task import Term, masked_term
+
+
+def angle_deg(a: Tensor, b: Tensor) -> Tensor:
+    """Between vectors (..., 3). Unlike the arc cosine's, its gradient is finite at 0°."""
+    a, b = normalize(a, dim=-1), normalize(b, dim=-1)
+    sine = (torch.linalg.cross(a, b).square().sum(-1) + 1e-14).sqrt()
+    return torch.rad2deg(torch.atan2(sine, (a * b).sum(-1)))
+
+
+def negative_log_likelihood(error: Tensor, sigma: Tensor) -> Tensor:
+    """Equation 1, for each sample."""
+    variance = sigma.square() + 1e-6
+    return error.square() / (2 * variance) + variance.log() / 2
+
+
+def distillation(sigma: Tensor, target: Tensor, weight: float = 1.0) -> Term:
+    """Equation 6, over the samples whose target is not NaN."""
+    return masked_term((sigma - target.nan_to_num()).square(), target.isfinite(), weight)
+
+
+def ranking(sigma: Tensor, target: Tensor, margin: float, weight: float = 1.0) -> Term:
+    """Equation 7, over the batch's pairs whose targets differ and are not NaN."""
+    order = (target[:, None] - target[None]).nan_to_num().sign()
+    return masked_term((margin - order * (sigma[:, None] - sigma[None])).relu(), order != 0, weight)
+
+
+def mean_and_spread(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """Several answers (K, B, 3) to their mean direction (B, 3) and root mean square angle from it (B,)."""
+    mean = normalize(vectors.float(), dim=-1).mean(0)
+    return mean, angle_deg(vectors.float(), mean.expand_as(vectors)).square().mean(0).sqrt()

@@ -1,0 +1,41 @@
+"""The fiud recipe's entry points."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gazeflow.face.spec import FiudSpec
+from gazeflow.spec.model import Plan, Recipe
+
+if TYPE_CHECKING:
+    from gazeflow.deploy.predictor import Predictor
+    from gazeflow.graph.step import Step
+    from gazeflow.stats.bootstrap import Score
+
+
+class Fiud(Recipe):
+    """Gaze from face images, with single-pass uncertainty distilled from a teacher over image-quality factors."""
+
+    name = "fiud"
+
+    def spec_class(self) -> type[FiudSpec]:
+        return FiudSpec
+
+    def plan(self, spec: FiudSpec) -> Plan:
+        from gazeflow.face.graph import plan
+
+        return plan(spec)
+
+    def inspect(self, spec: FiudSpec) -> "Step":
+        from gazeflow.face.graph import inspection
+
+        return inspection(spec)
+
+    def load(self, folder: Path, runtime: str) -> "Predictor":
+        from gazeflow.face.predictor import FacePredictor
+
+        return FacePredictor(folder, runtime)
+
+    def score(self, path: Path) -> "list[Score] | None":
+        from gazeflow.face.score import score_table
+
+        return None if path.suffix.lower() == ".npz" else score_table(path)

@@ -1,0 +1,105 @@
+"""The gradient-boosting teachers."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from gazeflow.face.contracts import FittedTeacher, Teacher
+from gazeflow.threads import cores
+
+
+class LightGBM(Teacher):
+    """LightGBM regression trees."""
+
+    name = "lightgbm"
+
+    trees: int = Field(200, ge=1)
+    """Boosting rounds."""
+    lr: float = Field(0.03, gt=0)
+    """The learning rate."""
+    leaves: int = Field(15, ge=2, le=4096)
+    """The most leaves in a tree."""
+    min_leaf: int = Field(30, ge=1)
+    """The fewest samples in a leaf."""
+
+    def fit(self, factors: np.ndarray, error_deg: np.ndarray, seed: int, folder: Path) -> None:
+        import lightgbm
+
+        settings = {
+            "objective": "l2",
+            "learning_rate": self.lr,
+            "num_leaves": self.leaves,
+            "min_data_in_leaf": self.min_leaf,
+            "feature_fraction": 0.8,
+            "feature_pre_filter": False,
+            "seed": seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": 1,
+            "verbosity": -1,
+        }
+        booster = lightgbm.train(settings, lightgbm.Dataset(factors, error_deg), self.trees)
+        (folder / "lightgbm.txt").write_text(booster.model_to_string())
+
+    def load(self, folder: Path) -> FittedTeacher:
+        import lightgbm
+
+        return _FittedLightGBM(lightgbm.Booster(model_str=(folder / "lightgbm.txt").read_text()))
+
+
+class _FittedLightGBM:
+    def __init__(self, booster: Any) -> None:
+        self.booster = booster
+
+    def predict(self, factors: np.ndarray) -> np.ndarray:
+        return self.booster.predict(factors, num_threads=1)
+
+    def contributions(self, factors: np.ndarray) -> np.ndarray:
+        return self.booster.predict(factors, pred_contrib=True, num_threads=1)[:, :-1]
+
+
+class CatBoost(Teacher):
+    """CatBoost's symmetric regression trees."""
+
+    name = "catboost"
+
+    trees: int = Field(300, ge=1)
+    """Boosting rounds."""
+    lr: float = Field(0.03, gt=0, le=1)
+    """The learning rate."""
+    depth: int = Field(4, ge=1, le=16)
+    """Of each tree."""
+
+    def fit(self, factors: np.ndarray, error_deg: np.ndarray, seed: int, folder: Path) -> None:
+        from catboost import CatBoostRegressor
+
+        model = CatBoostRegressor(
+            iterations=self.trees,
+            learning_rate=self.lr,
+            depth=self.depth,
+            random_seed=seed,
+            thread_count=cores(),
+            verbose=False,
+            allow_writing_files=False,
+        )
+        model.fit(factors, error_deg).save_model(str(folder / "catboost.cbm"))
+
+    def load(self, folder: Path) -> FittedTeacher:
+        from catboost import CatBoostRegressor
+
+        return _FittedCatBoost(CatBoostRegressor().load_model(str(folder / "catboost.cbm")))
+
+
+class _FittedCatBoost:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def predict(self, factors: np.ndarray) -> np.ndarray:
+        return self.model.predict(factors)
+
+    def contributions(self, factors: np.ndarray) -> np.ndarray:
+        from catboost import Pool
+
+        return self.model.get_feature_importance(Pool(factors), type="ShapValues")[:, :-1]
