@@ -14,6 +14,8 @@ FILE = "skipped.json"
 @dataclass
 class Skips:
     rows: list[tuple[str, str, str]] = field(default_factory=list)
+    known: list[tuple[str, str, str]] = field(default_factory=list)
+    """Rows of a file that several recordings share. They are listed, and were already weighed against that file."""
 
     def add(self, where: str, reason: str, detail: object = "") -> None:
         """Record one row. `where` is its file and line; `reason` is the same for rows that fail alike."""

@@ -51,8 +51,7 @@ def check_fast_paths(
     device = choose_device(compute.device)
     names = [name for name in RUNTIMES if name in names and _usable(name, device)]
     record: dict[str, Any] = {}
-    example = list(deployable.example(deployable.build()).values()) if names else []
-    example = [array[:1] for array in example] if deployable.batched else example
+    example = [array[:1] for array in deployable.example.values()]
     for name in ["float32", *names] if names else []:
         try:
             if name.startswith("onnx") and not (folder / "onnx.onnx").exists():

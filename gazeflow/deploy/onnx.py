@@ -31,14 +31,14 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
     """Write the network, and return the largest difference between its outputs and PyTorch's."""
     import_onnxruntime()
     module = deployable.build()
-    example = deployable.example(module)
+    example = deployable.example
     batch = {0: torch.export.Dim("batch")}
     with _quiet():
         program = torch.onnx.export(
             module,
             tuple(torch.from_numpy(array) for array in example.values()),
             input_names=list(example),
-            output_names=deployable.outputs(module),
+            output_names=deployable.outputs,
             dynamic_shapes=tuple(batch for _ in example) if deployable.batched else None,
             dynamo=True,
             verbose=False,

@@ -19,9 +19,9 @@ class Deployable:
     """A stored network, with what export needs to know of it."""
 
     build: Callable[[], nn.Module]
-    example: Callable[[Any], dict[str, np.ndarray]]
-    """Inputs by name, for the built module."""
-    outputs: Callable[[Any], list[str]]
+    example: dict[str, np.ndarray]
+    """Inputs by name."""
+    outputs: list[str]
     metadata: dict[str, str]
     batched: bool
     """Whether the first axis of every input may have any size."""

@@ -34,9 +34,7 @@ def deployable(folder: Path, stored: FaceModel) -> Deployable:
         load_weights(module.network, folder / WEIGHTS)
         return module.eval()
 
-    ramp = np.random.default_rng(0).integers(256, size=(2, stored.size // 8, stored.size // 8, 3), dtype=np.uint8)
-    example = ramp.take(np.arange(stored.size) * ramp.shape[1] // stored.size, 1)
-    example = example.take(np.arange(stored.size) * ramp.shape[1] // stored.size, 2)
+    example = np.random.default_rng(0).integers(256, size=(2, stored.size, stored.size, 3), dtype=np.uint8)
     metadata = {
         "crops": f"uint8 RGB (batch, {stored.size}, {stored.size}, 3), resized by area. Normalisation is in the graph.",
         "framing": _FRAMING[stored.framing.method],
@@ -47,7 +45,7 @@ def deployable(folder: Path, stored: FaceModel) -> Deployable:
         "settings": stored.model_dump_json(include={"size", "framing", "generated_data"}),
     }
     outputs = ["gaze", "uncertainty", "expected_error", "cone"]
-    return Deployable(build, lambda _: {"crops": example}, lambda _: outputs, metadata, batched=True)
+    return Deployable(build, {"crops": example}, outputs, metadata, batched=True)
 
 
 _FRAMING = {

@@ -47,7 +47,7 @@ class Comparison:
     def __init__(self, variants: dict[str, Variant], reference: str) -> None:
         self.variants, self.reference = variants, reference
         deployed = {
-            name: {metric: seeds for (method, metric), seeds in variant.scores.items() if method == variant.method}
+            name: {metric: seeds for (method, metric), seeds in variant.scores.items() if method == variant.method and _on_test(metric)}
             for name, variant in variants.items()
         }
         self.rows = _compare(deployed, reference)
@@ -107,7 +107,8 @@ class Comparison:
         if reference := self.variants.get(self.reference):
             methods: dict[str, dict[str, dict[int, Score]]] = {reference.method: {}}
             for (method, metric), seeds in reference.scores.items():
-                methods.setdefault(method, {})[metric] = seeds
+                if _on_test(metric):
+                    methods.setdefault(method, {})[metric] = seeds
             table = _table(_compare(methods, reference.method), "method")
             sections.append(Section(f"Baselines against {reference.method}: {self.reference}", table=table))
         return sections
@@ -119,6 +120,11 @@ class Comparison:
             if row.metric == metric and row.name != self.reference
         ]
         return interval_plot(metric, "difference", rows, zero=True)
+
+
+def _on_test(metric: str) -> bool:
+    """Validation metrics are for choosing settings. They are in `metrics.csv`, and not among the comparisons."""
+    return not metric.endswith("_val")
 
 
 def _compare(scores: dict[str, dict[str, dict[int, Score]]], reference: str) -> list[_Row]:

@@ -1,0 +1,70 @@
+"""The description of a decoder, which is all that is needed to build one."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from gazeflow.ego.contracts import Glf, LayerComponent, Mask, Reach, TemporalBlock
+from gazeflow.plugin.options import Options
+
+
+class DecoderSize(Options):
+    """Shared by all temporal blocks, so that changing the block changes nothing else. The defaults are the paper's."""
+
+    width: int = Field(384, ge=8, le=4096)
+    """Channels of a token."""
+    layers: int = Field(6, ge=1, le=64)
+    """Temporal blocks."""
+    heads: int = Field(6, ge=1)
+    """Attention heads."""
+    context: int = Field(8, ge=1, le=256)
+    """The frames that a layer sees, the present included, and the frames that one training window scores."""
+
+
+class Head(Options):
+    """A 1×1 convolution over the token grid, upsampled to 64×64, under a softmax."""
+
+    temperature: float = Field(2.0, gt=0)
+    """Of the softmax."""
+    subgrid: int = Field(1, ge=1, le=8)
+    """Each token predicts this many cells a side, so a peak can fall between patch centres. The paper has 1."""
+
+
+class Architecture(Options):
+    temporal: TemporalBlock
+    mask: Mask
+    glf: Glf
+    head: Head
+    decoder: DecoderSize
+
+    def layers(self) -> list[tuple[LayerComponent, Reach]]:
+        """Each temporal block and then the GLF, with what the mask lets it read."""
+        components: list[LayerComponent] = [*[self.temporal] * self.decoder.layers, self.glf]
+        mixing = sum(component.mixes_time for component in components)
+        reaches = (self._reach(layer, mixing) for layer in range(mixing))
+        return [(component, next(reaches) if component.mixes_time else Reach()) for component in components]
+
+    def _reach(self, layer: int, layers: int) -> Reach:
+        reach = self.mask.reach(layer, layers, self.decoder.context)
+        if not isinstance(reach, Reach) or min(reach.past, default=1) != 0 or reach.future < 0:
+            raise self.mask.fault(f"returned {reach}. A Reach's past must hold 0, and a negative lag would read the future.")
+        return Reach(tuple(sorted(set(reach.past))), reach.future)
+
+    @property
+    def horizon(self) -> int:
+        """The future frames that a training window must hold."""
+        return max(reach.future for _, reach in self.layers())
+
+    def conflicts(self) -> Iterator[tuple[str, str]]:
+        if self.decoder.width % (2 * self.decoder.heads):
+            yield "decoder.heads", f"the width, {self.decoder.width}, must be an even multiple of the heads"
+        if not self.horizon and any(self._reach(layer, 2).future for layer in (0, 1)):
+            yield (
+                "mask",
+                f"'{self.mask.name}' looks ahead, and neither temporal '{self.temporal.name}' nor glf "
+                f"'{self.glf.name}' reads another frame. Use `mask: causal`.",
+            )
+        reasons = {(part.kind, part.name, part.refuses(reach)): None for part, reach in self.layers()}
+        for kind, name, reason in reasons:
+            if reason:
+                yield kind, f"'{name}' cannot honour the mask '{self.mask.name}': {reason}"

@@ -1,0 +1,66 @@
+"""The contract of a video data set."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gazeflow.data.dataset import Dataset
+from gazeflow.data.skips import Skips
+
+if TYPE_CHECKING:
+    from gazeflow.media.video import VideoInfo
+
+
+class Recording(NamedTuple):
+    name: str
+    video: Path | None
+    """None if only the labels are at hand, which `inspect` accepts and `run` does not."""
+    gaze: Path
+    split: str | None = None
+    """`train`, `val` or `test`, if the data set comes split."""
+    group: str | None = None
+    """The person or session, which is never split and is resampled whole. The default is the recording itself."""
+    subset: str | None = None
+    where: str = ""
+    """The file and line that list it, for messages."""
+    span: tuple[float, float] | None = None
+    """Use only these seconds of the video."""
+
+
+class Gaze(NamedTuple):
+    """A recording's gaze samples, in any order and at any rate."""
+
+    time_s: np.ndarray
+    """(N,), on the clock of `frame_time_s`."""
+    xy: np.ndarray
+    """(N, 2) in 0..1 from the top left of the upright frame. NaN for a blink or any other invalid sample."""
+    frame_time_s: np.ndarray | None = None
+    """Each frame's time, if the tracker records it. The default is the video's own seconds since its first frame."""
+    subset: np.ndarray | None = None
+    """(N,) names of subsets to report apart."""
+
+
+class VideoDataset(Dataset):
+    """Videos with gaze."""
+
+    kind = "dataset"
+
+    time_offset: float = 0.0
+    """Seconds added to every gaze sample's time."""
+    subsets: Path | None = None
+    """A table with `recording, subset` and optionally `frame`. Results are also given for each subset."""
+
+    @abstractmethod
+    def recordings(self, skips: Skips) -> Iterable[Recording]:
+        """List the recordings. Rows that cannot be used go into `skips`."""
+
+    @abstractmethod
+    def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
+        """Read one recording's gaze. Called on several threads. An `InputError` skips the recording."""
+
+    def materialise(self, folder: Path) -> "VideoDataset":
+        """A generated data set writes its files into `folder`, and returns the reader for them."""
+        return self

@@ -1,0 +1,74 @@
+"""Ego4D's gaze subset (Grauman et al., 2022), read as the protocol of Lai et al. reads it."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gazeflow.data.dataset import find_root
+from gazeflow.data.skips import Skips
+from gazeflow.ego.align import nearest, times_of_frames
+from gazeflow.ego.dataset import Gaze, Recording
+from gazeflow.ego.datasets.clip_lists import ListedClips
+from gazeflow.errors import InputError
+
+if TYPE_CHECKING:
+    from gazeflow.media.video import VideoInfo
+
+_CLIP = re.compile(r"(?P<uid>.+)_t(?P<start>\d+)_t(?P<end>\d+)")
+_SACCADE_PX, _FRAME_SIZE = 40, (1088, 1080)
+
+
+class Ego4D(ListedClips):
+    """Ego4D: whole videos or GLC's five-second clips, with `gaze/UID.csv`. Saccades are not valid."""
+
+    name = "ego4d"
+
+    def recordings(self, skips: Skips) -> Iterable[Recording]:
+        root, _ = find_root(self.path, ["gaze/*.csv"], "Ego4D's gaze subset")
+        videos = {file.stem: file for file in sorted(root.rglob("*.mp4"))}
+        listed: list[tuple[str, str | None, str]] = list(self.listed(["{}_ego4d*.csv", "{}*.csv", "{}*.txt"]))
+        if not listed:
+            uids = sorted(file.stem for file in root.glob("gaze/*.csv") if file.stem != "manifest")
+            clips = [(name, clip["uid"]) for name in videos if (clip := _CLIP.fullmatch(name))]
+            names = {uid: [uid] if uid in videos else [name for name, own in clips if own == uid] or [uid] for uid in uids}
+            listed = [(name, None, f"{root}/gaze/{uid}.csv") for uid in uids for name in names[uid]]
+        for name, split, where in listed:
+            clip = _CLIP.fullmatch(name)
+            uid = clip["uid"] if clip else name
+            # A listed clip that nobody has cut out is read from the whole video.
+            span = (float(clip["start"]), float(clip["end"])) if clip and name not in videos else None
+            video = videos.get(name) or videos.get(uid, root / f"{uid}.mp4")
+            yield Recording(name, video, root / "gaze" / f"{uid}.csv", split, uid, where=where, span=span)
+
+    def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
+        assert video is not None
+        if not recording.gaze.is_file():
+            raise InputError(f"{recording.gaze} does not exist")
+        times, xy, bad_rows = _samples(recording.gaze, recording.gaze.stat().st_ctime_ns, self.max_skipped)
+        skips.known += bad_rows.rows
+        clip = _CLIP.fullmatch(recording.name)
+        start = float(clip["start"]) if clip and not recording.span else 0.0
+        margin = int(abs(self.time_offset) * 30) + 1
+        frame_times = times_of_frames(np.arange(-margin, len(video.times) + margin), video.times)
+        points = xy[nearest(times, frame_times + start)]
+        moved = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]) * _FRAME_SIZE, axis=1) > _SACCADE_PX
+        outside = (frame_times + start > times[-1] + 1e-3) | (frame_times + start < times[0] - 0.1)
+        return Gaze(frame_times, np.where((moved | outside)[:, None], np.nan, points))
+
+
+@lru_cache(maxsize=4)
+def _samples(path: Path, changed_ns: int, max_skipped: float) -> tuple[np.ndarray, np.ndarray, Skips]:
+    from gazeflow.data.tables import read_table
+
+    skips = Skips()
+    table = read_table(path, {"time": "component_timestamp_s", "x": "norm_pos_x", "y": "norm_pos_y"}, {}, skips)
+    skips.enforce(len(table) + len(skips), max_skipped)
+    times = table.numbers("time")
+    order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+    if not len(order):
+        raise InputError(f"{path}: there are no gaze samples")
+    return times[order], np.stack([table.numbers("x"), 1 - table.numbers("y")], 1)[order], skips

@@ -1,0 +1,144 @@
+"""Pupil Labs' recordings and exports."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from gazeflow.data.skips import Skips
+from gazeflow.ego.dataset import Gaze, Recording
+from gazeflow.ego.datasets.exports import Exports
+from gazeflow.errors import InputError
+
+if TYPE_CHECKING:
+    from gazeflow.data.tables import Table
+    from gazeflow.media.video import VideoInfo
+
+_NEON_SIZE, _INVISIBLE_SIZE = (1600, 1200), (1088, 1080)
+
+
+class PupilNeon(Exports):
+    """Pupil Neon's native recordings. Each part of a recording is read on its own, and all stay in one split."""
+
+    name = "pupil_neon"
+
+    def recordings(self, skips: Skips) -> Iterable[Recording]:
+        for name, video in self.find("Neon Scene Camera v1 ps*.mp4"):
+            part = video.stem.rpartition(" ")[2]
+            yield Recording(name if part == "ps1" else f"{name}/{part}", video, video.parent, group=name, where=str(video))
+
+    def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
+        assert video and recording.video
+        frames = _binary(recording.video.with_suffix(".time"), "<i8")
+        times, points = [], []
+        # Gaze and video are cut into parts at different moments, so every part of the gaze is a candidate.
+        for raw in sorted(recording.gaze.glob("gaze ps*.raw")) or [recording.gaze / "gaze ps1.raw"]:
+            time, xy = _binary(raw.with_suffix(".time"), "<i8"), _binary(raw, "<f4")
+            count = min(len(time), len(xy) // 2)
+            if count < (1 - self.max_skipped) * max(len(time), len(xy) // 2):
+                raise InputError(f"{raw} has {len(xy) // 2} samples and {len(time)} timestamps")
+            xy = xy[: 2 * count].reshape(-1, 2).astype(float)
+            if (worn := raw.with_name(raw.name.replace("gaze", "worn"))).exists():
+                xy[np.flatnonzero(_binary(worn, "u1")[:count] == 0)] = np.nan
+            times.append(time[:count])
+            points.append(xy)
+        return _from_nanoseconds(np.concatenate(times), np.concatenate(points) / [video.width, video.height], frames)
+
+
+class PupilCloud(Exports):
+    """Pupil Cloud's "Timeseries Data + Scene Video" export, of Neon or Invisible. Blinks are not valid."""
+
+    name = "pupil_cloud"
+
+    frame_size: list[int] | None = Field(None, min_length=2, max_length=2)
+    """The scene camera's width and height in pixels, if the video has been resized or is absent."""
+
+    def recordings(self, skips: Skips) -> Iterable[Recording]:
+        for name, gaze in self.find("gaze.csv"):
+            videos = sorted(gaze.parent.glob("*.mp4"))
+            if len(videos) > 1:
+                skips.add(str(gaze.parent), "more than one video, so the scene video is not known")
+            else:
+                yield Recording(name, videos[0] if videos else None, gaze, where=str(gaze))
+
+    def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
+        from gazeflow.data.tables import read_table
+
+        required = {"time": "timestamp [ns]", "x": "gaze x [px]", "y": "gaze y [px]"}
+        optional = {"worn": "worn", "blink": "blink id", "azimuth": "azimuth [deg]"}
+        table = read_table(recording.gaze, required, optional, skips)
+        xy = np.stack([table.numbers("x"), table.numbers("y")], 1)
+        xy /= self.frame_size or ((video.width, video.height) if video else _device_size(table))
+        if "worn" in table:
+            xy[table.numbers("worn") == 0] = np.nan
+        if "blink" in table:
+            xy[np.isfinite(table.numbers("blink"))] = np.nan
+        frames = _frame_table(recording.gaze.with_name("world_timestamps.csv"), "timestamp [ns]").nanoseconds("time")
+        return _from_nanoseconds(table.nanoseconds("time"), xy, frames)
+
+
+class PupilPlayer(Exports):
+    """An export from Pupil Player, with its world video."""
+
+    name = "pupil_player"
+
+    min_confidence: float = Field(0.6, ge=0, le=1)
+    """Samples below this are not valid."""
+
+    def recordings(self, skips: Skips) -> Iterable[Recording]:
+        for name, gaze in self.find("gaze_positions.csv"):
+            # Player numbers the exports of one recording: RECORDING/exports/000.
+            yield Recording(name, gaze.with_name("world.mp4"), gaze, group=name.partition("exports/")[0] or None, where=str(gaze))
+
+    def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
+        from gazeflow.data.tables import read_table
+
+        columns = {"time": "gaze_timestamp", "confidence": "confidence", "x": "norm_pos_x", "y": "norm_pos_y"}
+        table = read_table(recording.gaze, columns, {}, skips)
+        xy = np.stack([table.numbers("x"), 1 - table.numbers("y")], 1)
+        xy[~(table.numbers("confidence") >= self.min_confidence)] = np.nan
+        listed = recording.gaze.with_name("world_timestamps.npy")
+        if not listed.exists():
+            frames = _frame_table(listed.with_suffix(".csv"), "timestamps [seconds]").numbers("time")
+        else:
+            try:
+                frames = np.load(listed, allow_pickle=False).astype(float).ravel()
+            except (OSError, ValueError, EOFError) as error:
+                raise InputError(f"{listed}: cannot read these timestamps: {error}") from None
+        return Gaze(table.numbers("time"), xy, frames)
+
+
+def _binary(path: Path, dtype: str) -> np.ndarray:
+    try:
+        return np.fromfile(path, dtype)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _from_nanoseconds(time_ns: np.ndarray, xy: np.ndarray, frames_ns: np.ndarray) -> Gaze:
+    # Subtracted as integers: a float holds these timestamps only to about 250 ns.
+    first = frames_ns[0] if len(frames_ns) else 0
+    return Gaze((time_ns - first) / 1e9, xy, (frames_ns - first) / 1e9)
+
+
+def _frame_table(path: Path, column: str) -> "Table":
+    """A row for each frame. None may be skipped, since every later frame would take its neighbour's time."""
+    from gazeflow.data.tables import read_table
+
+    skips = Skips()
+    table = read_table(path, {"time": column}, {}, skips)
+    if len(skips):
+        raise InputError(skips.lines()[1].strip())
+    return table
+
+
+def _device_size(table: "Table") -> tuple[int, int]:
+    """With no video, the device shows in where azimuth 0 falls: at the middle of its scene camera."""
+    x, azimuth = table.numbers("x"), table.numbers("azimuth") if "azimuth" in table else np.full(len(table), np.nan)
+    known = np.isfinite(x + azimuth)
+    if known.sum() < 10 or np.ptp(azimuth[known]) == 0:
+        raise InputError(f"{table.path}: there is no video beside it. Add the scene video, or set `frame_size`.")
+    middle = np.polyfit(azimuth[known], x[known], 1)[1]
+    return min(_NEON_SIZE, _INVISIBLE_SIZE, key=lambda size: abs(size[0] / 2 - middle))

@@ -1,0 +1,37 @@
+"""The built-in frozen encoders."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from gazeflow.ego.contracts import Encoder
+from gazeflow.plugin.pretrained import Pretrained, TimmName
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class DinoV3(Pretrained, Encoder):
+    """DINOv3 ViT-S/16 through timm: the paper's encoder."""
+
+    name = "dinov3"
+
+    model: TimmName = "vit_small_patch16_dinov3.lvd1689m"
+    """Any of timm's vision transformers."""
+
+    def build(self, fresh: bool) -> "nn.Module":
+        from gazeflow.ego.nets.encoder import TimmTokens
+        from gazeflow.training.backbones import create_timm
+
+        return TimmTokens(create_timm(self.model, fresh and self.pretrained, self.weights, self.size), self)
+
+
+class DinoV2(DinoV3):
+    """DINOv2 ViT-S/14 through timm. At 196 pixels it has the paper's 14×14 grid."""
+
+    name = "dinov2"
+
+    model: TimmName = "vit_small_patch14_dinov2.lvd142m"
+    """Any of timm's vision transformers."""
+    size: int = Field(196, ge=16, le=1024)
+    """The side to which frames are resized: a multiple of the patch size."""

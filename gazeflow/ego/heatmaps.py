@@ -1,0 +1,38 @@
+"""Gaze as a 64×64 map, and a map as a gaze point. Points are (x, y) in 0..1 from the top left."""
+
+import numpy as np
+
+SIZE = 64
+_LABEL_REACH, _LABEL_SIGMA = 9, 3.2
+_PEAK_REACH = 6
+_CELLS = np.arange(SIZE)
+
+
+def label_maps(gaze: np.ndarray) -> np.ndarray:
+    """(N, 2) to (N, 64, 64): a 19×19 Gaussian, cut at the border and scaled to sum to 1. Uniform if none is left."""
+    distance = _CELLS - np.rint(SIZE * np.asarray(gaze, float))[..., None]
+    lines = np.where(np.abs(distance) <= _LABEL_REACH, np.exp(-(distance**2) / (2 * _LABEL_SIGMA**2)), 0)
+    lines[~lines.any(-1).all(-1)] = 1
+    lines = (lines / lines.sum(-1, keepdims=True)).astype(np.float32)
+    return lines[:, 1, :, None] * lines[:, 0, None, :]
+
+
+def mean_label_map(gaze: np.ndarray) -> np.ndarray:
+    cells, counts = np.unique(np.rint(SIZE * gaze), axis=0, return_counts=True)
+    return np.tensordot(counts / counts.sum(), label_maps(cells / SIZE), 1)
+
+
+def gaze_points(heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 64, 64) to the centroid around each peak, (N, 2), and a confidence, (N,): the probability around that peak."""
+    rows, columns = np.divmod(heatmaps.reshape(len(heatmaps), SIZE * SIZE).argmax(1), SIZE)
+    near = heatmaps * (np.abs(_CELLS - rows[:, None]) <= _PEAK_REACH)[:, :, None]
+    near = near * (np.abs(_CELLS - columns[:, None]) <= _PEAK_REACH)[:, None, :]
+    mass = near.sum((1, 2), dtype=float)
+    points = np.stack([near.sum(1) @ _CELLS, near.sum(2) @ _CELLS], 1) / (SIZE * mass[:, None])
+    return points, mass
+
+
+def angle_deg(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Between points (N, 2), seen with a 60° field of view."""
+    a, b = (np.column_stack([point - 0.5, np.full(len(point), 0.5 / np.tan(np.pi / 6))]) for point in (a, b))
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=1), (a * b).sum(1)))

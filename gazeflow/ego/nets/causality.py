@@ -1,0 +1,84 @@
+"""Checks that a decoder's layers keep to their mask. Every decoder passes this before it trains."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from gazeflow.ego.architecture import Architecture
+from gazeflow.ego.contracts import LayerComponent, Reach, Shape
+from gazeflow.ego.nets.layer import Layer, Window
+
+_CLOSE = 1e-4
+
+
+def randomise(module: nn.Module) -> None:
+    """A weight that starts at zero would hide a leak until training had opened it."""
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter.add_(torch.randn_like(parameter) / max(parameter[0].numel() if parameter.ndim > 1 else 16, 1) ** 0.5)
+
+
+def check_architecture(architecture: Architecture, grid: int = 3) -> None:
+    shape = Shape(architecture.decoder.width, architecture.decoder.heads, min(grid, 3))
+    for component, reach in {(part.kind, reach): (part, reach) for part, reach in architecture.layers()}.values():
+        check_layer(component, shape, reach)
+
+
+def check_layer(component: LayerComponent, shape: Shape, reach: Reach) -> None:
+    """Raise the component's fault if it returns a wrong shape, reads past its reach, or streams differently."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        layer = component.build(shape)
+        if not isinstance(layer, Layer):
+            raise component.fault(f"built a {type(layer).__name__}, where a subclass of Layer is required.")
+        randomise(layer)
+        frames = max(reach.past) + reach.future + 10
+        tokens = torch.randn(2, frames, 1 + shape.grid**2, shape.width)
+
+        def run(given: Tensor, future: int) -> Tensor:
+            torch.manual_seed(1)
+            output = layer(given.clone(), Window(reach.past, future, torch.ones(given.shape[:2], dtype=torch.bool)))
+            component.expect_shape("tokens", output, tuple(given.shape))
+            return output
+
+        # Batch norm over time leaks only in training mode.
+        for training in (True, False):
+            layer.train(training)
+            for future in {0, reach.future}:
+                _check_future(component, partial(run, future=future), tokens, future)
+        _check_stream(component, layer, reach, tokens[:1], run(tokens[:1], 0))
+
+
+def _check_future(component: LayerComponent, run: Callable[[Tensor], Tensor], tokens: Tensor, future: int) -> None:
+    before = run(tokens)
+    if not before.isfinite().all():
+        raise component.fault("returned values that are not finite.")
+    for first in (future + 1, future + 4, tokens.shape[1] - 1):
+        altered = torch.cat([tokens[:, :first], 3 * torch.randn_like(tokens[:, first:])], 1)
+        moved = (run(altered) - before).abs().amax((0, 2, 3)) > _CLOSE / 10
+        if moved[: first - future].any():
+            raise component.fault(
+                f"reads future frames: changing frame {first} changed its output at frame {int(moved.nonzero()[0])}, "
+                f"where the mask allows a look-ahead of {future}."
+            )
+        if future and not moved[first - future : first].any():
+            raise component.fault("ignores the mask's look-ahead. It should read `window.future`, or refuse the mask.")
+
+
+def _check_stream(component: LayerComponent, layer: Layer, reach: Reach, tokens: Tensor, offline: Tensor) -> None:
+    depth = max(reach.past)
+    state = layer.start(torch.zeros_like(tokens[:, 0]), depth)
+    shapes = [tuple(tensor.shape) for tensor in state]
+    for now in range(tokens.shape[1]):
+        window = Window(reach.past, 0, (torch.arange(now - depth, now + 1) >= 0)[None])
+        output, state = layer.step(tokens[:, now], state, window)
+        component.expect_shape("a streamed frame", output, tuple(tokens[:, now].shape))
+        if [tuple(tensor.shape) for tensor in state] != shapes:
+            raise component.fault("returned a state whose shapes differ from those of `start`.")
+        if not (output - offline[:, now]).abs().max() <= _CLOSE * offline.abs().max().clamp(min=1):
+            raise component.fault(
+                f"streams differently from its offline pass, at frame {now}. It may read frames outside "
+                "`window.past`, or frames that `window.present` marks as padding."
+            )

@@ -1,0 +1,70 @@
+"""The keys of an ego spec."""
+
+from collections.abc import Iterable
+
+from pydantic import Field
+
+from gazeflow.data.splits import Split
+from gazeflow.ego.architecture import Architecture, DecoderSize, Head
+from gazeflow.ego.blocks import Divided, Dot
+from gazeflow.ego.contracts import EgoBaseline, EgoMetric, Encoder, Glf, Mask, TemporalBlock
+from gazeflow.ego.dataset import VideoDataset
+from gazeflow.ego.datasets.synthetic import SyntheticEgo
+from gazeflow.ego.encoders import DinoV3
+from gazeflow.ego.masks import Lookahead
+from gazeflow.ego.metrics import F1, Aae, Auc, Confidence, LikelihoodGain
+from gazeflow.ego.options import Augment, Frames, Loss
+from gazeflow.spec.model import Spec, repeated_names
+from gazeflow.training.options import Train
+
+
+class EgoSpec(Spec):
+    """A spec with `recipe: ego`. The defaults are the paper's."""
+
+    data: VideoDataset = SyntheticEgo()
+    """What to train, validate and test on."""
+    test_data: dict[str, VideoDataset] = {}
+    """More data sets to test on, by name. Their metrics end in `@name`."""
+    split: Split = Split()
+    """How recordings are split."""
+    frames: Frames = Frames()
+    """Which frames are used."""
+    encoder: Encoder = DinoV3()
+    """Frozen."""
+    decoder: DecoderSize = DecoderSize()
+    """The decoder's size."""
+    temporal: TemporalBlock = Divided()
+    """The decoder's blocks."""
+    mask: Mask = Lookahead()
+    """What the student and the teacher may see."""
+    glf: Glf = Dot()
+    """Global-local focusing."""
+    head: Head = Head()
+    """From tokens to the heatmap."""
+    loss: Loss = Loss()
+    """What training minimises."""
+    augment: Augment = Augment()
+    """Random changes to training windows."""
+    train: Train = Train(epochs=25, batch_size=16, lr=1e-4, weight_decay=0.05, warmup_epochs=5)
+    """An epoch has one window for each `decoder.context` frames in use."""
+    baselines: list[EgoBaseline] = []
+    """Trained beside the student. Constant maps and the teacher are always scored."""
+    metrics: list[EgoMetric] = Field([F1(), Auc(), Aae(), LikelihoodGain(), Confidence()], min_length=1)
+    """Over frames with valid gaze."""
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(temporal=self.temporal, mask=self.mask, glf=self.glf, head=self.head, decoder=self.decoder)
+
+    def conflicts(self) -> Iterable[tuple[str, str]]:
+        yield from self.architecture.conflicts()
+        yield from repeated_names("baselines", self.baselines)
+        yield from repeated_names("metrics", self.metrics)
+        if self.frames.cache and (self.augment.flip or self.augment.crop < 1):
+            yield "augment", "cached features cannot be cropped or mirrored. Set `frames.cache: false`."
+        if self.frames.phases > self.frames.stride:
+            yield "frames.phases", "can be at most `frames.stride`"
+        if not (self.loss.student or self.loss.teacher):
+            yield "loss", "no term uses the labels"
+        if self.train.batch_size < 2 * self.compute.devices * self.compute.nodes:
+            yield "train.batch_size", "each device needs at least two samples"

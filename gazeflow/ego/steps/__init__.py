@@ -1,0 +1,1 @@
+"""The functions behind the ego recipe's steps."""
