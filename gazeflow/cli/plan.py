@@ -11,7 +11,7 @@ def command(spec: Path, overrides: tuple[str, ...], out: Path | None, plugins: t
     """List a spec's steps: which are cached, and why the others are not."""
     from gazeflow.graph.cache import Cache
     from gazeflow.graph.explain import reasons
-    from gazeflow.report.tables import terminal
+    from gazeflow.report.text import terminal
     from gazeflow.runs.ablation import trials_of
     from gazeflow.runs.single import targets
     from gazeflow.spec.load import load_study

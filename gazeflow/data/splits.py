@@ -59,8 +59,7 @@ def assign(
             count = min(max(round(share * total), 1), len(pool) - 1)
             moved |= dict.fromkeys(pool[:count], name)
             pool = pool[max(count, 0) :]
-    parts = [moved.get(group, part) if part == "train" else part for group, part in zip(groups, parts, strict=True)]
-    return parts
+    return [moved.get(group, part) if part == "train" else part for group, part in zip(groups, parts, strict=True)]
 
 
 def require_all(parts: Collection[str], groups: Collection[str], unit: str) -> None:

@@ -59,7 +59,7 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
 def _differences(
     runtimes: tuple[OnnxRuntime, TorchRuntime], example: list[np.ndarray], batched: bool
 ) -> Iterator[float]:
-    """At other batch sizes; or, for a stream, over several steps that each runtime feeds with its own state."""
+    """At other batch sizes; or, for a stream, over several steps, each runtime with its own state."""
     first, *state = example
     states = [state, state]
     for step in range(3 if batched else _CHECKED_STEPS):

@@ -47,7 +47,9 @@ class Architecture(Options):
     def _reach(self, layer: int, layers: int) -> Reach:
         reach = self.mask.reach(layer, layers, self.decoder.context)
         if not isinstance(reach, Reach) or min(reach.past, default=1) != 0 or reach.future < 0:
-            raise self.mask.fault(f"returned {reach}. A Reach's past must hold 0, and a negative lag would read the future.")
+            raise self.mask.fault(
+                f"returned {reach}. A Reach's past must hold 0, and a negative lag would read the future."
+            )
         return Reach(tuple(sorted(set(reach.past))), reach.future)
 
     @property

@@ -59,7 +59,7 @@ class Mask(Component):
 
     @abstractmethod
     def reach(self, layer: int, layers: int, context: int) -> Reach:
-        """For one of `layers` layers, counted from 0. `context` is the spec's number of frames, the present included."""
+        """For one of `layers` layers, counted from 0. `context` is in frames, the present included."""
 
 
 class LayerComponent(Component):
@@ -124,7 +124,9 @@ class EgoMetric(Component):
     def measure(self, frames: ScoredFrames) -> Mapping[str, np.ndarray]:
         """Named arrays whose first axis is the frame."""
 
-    def summarise(self, measured: Mapping[str, np.ndarray], validation: Mapping[str, np.ndarray]) -> Mapping[str, float]:
+    def summarise(
+        self, measured: Mapping[str, np.ndarray], validation: Mapping[str, np.ndarray]
+    ) -> Mapping[str, float]:
         """The metric's values, by default the means. It is called again on each bootstrap resample.
 
         `validation` holds each array's mean over the validation frames, for choosing a threshold or the like.

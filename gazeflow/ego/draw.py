@@ -8,7 +8,9 @@ import numpy as np
 TILE = 188
 
 
-def draw_heatmap(pixels: np.ndarray, heatmap: np.ndarray, part: Sequence[float] | np.ndarray = (0, 0, 1, 1)) -> np.ndarray:
+def draw_heatmap(
+    pixels: np.ndarray, heatmap: np.ndarray, part: Sequence[float] | np.ndarray = (0, 0, 1, 1)
+) -> np.ndarray:
     """A copy of the frame, with the map over the region that the model saw."""
     drawn = pixels.copy()
     left, top, width, height = np.rint(np.multiply(part, np.tile(pixels.shape[1::-1], 2))).astype(int)

@@ -49,4 +49,6 @@ class Footage:
 
 def stacked(frames: list[np.ndarray | None], size: int) -> tuple[np.ndarray, np.ndarray]:
     blank = np.zeros((size, size, 3), np.uint8)
-    return np.stack([blank if each is None else each for each in frames]), np.array([each is not None for each in frames])
+    return np.stack([blank if each is None else each for each in frames]), np.array(
+        [each is not None for each in frames]
+    )

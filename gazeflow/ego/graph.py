@@ -37,22 +37,40 @@ def plan(spec: EgoSpec) -> Plan:
     encoding = {"encoder": spec.encoder, "compute": spec.compute}
     if frames.cache:
         options = {"encoder": spec.encoder, "compute": spec.compute.changed(devices=1, nodes=1, compile=False)}
-        footage["cached"] = Step("features", f"{_STEPS}.features:features", {**options, "max_skipped": spec.data.max_skipped}, {**footage})
+        footage["cached"] = Step(
+            "features", f"{_STEPS}.features:features", {**options, "max_skipped": spec.data.max_skipped}, {**footage}
+        )
 
     def train(name: str, architecture: Architecture) -> tuple[Step, Step]:
         design = {"architecture": architecture}
         check = Step("causality", f"{_STEPS}.train:check", design)
-        options = {**design, **encoding, "loss": spec.loss, "augment": spec.augment, "train": spec.train, "seed": spec.seed}
-        trained = Step(f"train_{name}", f"{_STEPS}.train:train", options, {"check": check, **footage}, trains=spec.compute)
+        options = {
+            **design,
+            **encoding,
+            "loss": spec.loss,
+            "augment": spec.augment,
+            "train": spec.train,
+            "seed": spec.seed,
+        }
+        trained = Step(
+            f"train_{name}", f"{_STEPS}.train:train", options, {"check": check, **footage}, trains=spec.compute
+        )
         options = {**design, **encoding, "metrics": spec.metrics, "method": name}
         return trained, Step(f"measure_{name}", f"{_STEPS}.measure:decoder", options, {"trained": trained, **footage})
 
     models = {"student": train("student", spec.architecture)}
-    models |= {baseline.name: train(baseline.name, baseline.architecture(spec.architecture)) for baseline in spec.baselines}
+    models |= {
+        baseline.name: train(baseline.name, baseline.architecture(spec.architecture)) for baseline in spec.baselines
+    }
     results = Step(
         "results",
         f"{_STEPS}.results:results",
-        {"datasets": _datasets(spec), "metrics": spec.metrics, "resamples": spec.resamples, "curve_names": list(models)},
+        {
+            "datasets": _datasets(spec),
+            "metrics": spec.metrics,
+            "resamples": spec.resamples,
+            "curve_names": list(models),
+        },
         {
             "measures": [measured for _, measured in models.values()],
             "curves": [trained for trained, _ in models.values()],
@@ -66,7 +84,12 @@ def plan(spec: EgoSpec) -> Plan:
         {**design, "fast_paths": spec.fast_paths, "generated": spec.data.generated},
         {"trained": models["student"][0], "select": select, "indexes": indexes, "weights": weights},
     )
-    cost = Step("cost", f"{_STEPS}.model:cost", {"architecture": spec.architecture, "compute": spec.compute}, {"weights": weights})
+    cost = Step(
+        "cost",
+        f"{_STEPS}.model:cost",
+        {"architecture": spec.architecture, "compute": spec.compute},
+        {"weights": weights},
+    )
     return Plan(results, "student", model, cost, lambda: _notes(spec, select))
 
 
@@ -81,7 +104,10 @@ def _notes(spec: EgoSpec, select: Step) -> Sequence[str]:
 
     scheduler = Scheduler(jobs=1)
     scheduler.run([select])
-    count, encoder = read_selection(scheduler.cache.folder(select))["slot"].n_unique(), FrozenEncoder(spec.encoder, False)
+    count, encoder = (
+        read_selection(scheduler.cache.folder(select))["slot"].n_unique(),
+        FrozenEncoder(spec.encoder, False),
+    )
     each = 2 * (1 + encoder.grid**2) * encoder.width
     size = f"{count * each / 1e9:.2f} GB: {count:,} frames of {each / 1e3:.0f} KB"
     return [*notes, f"Cached features take {size}. `frames.cache: false` stores none."]

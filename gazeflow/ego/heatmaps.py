@@ -23,7 +23,7 @@ def mean_label_map(gaze: np.ndarray) -> np.ndarray:
 
 
 def gaze_points(heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 64, 64) to the centroid around each peak, (N, 2), and a confidence, (N,): the probability around that peak."""
+    """(N, 64, 64) to the centroid around each peak, (N, 2), and the probability around it, (N,): the confidence."""
     rows, columns = np.divmod(heatmaps.reshape(len(heatmaps), SIZE * SIZE).argmax(1), SIZE)
     near = heatmaps * (np.abs(_CELLS - rows[:, None]) <= _PEAK_REACH)[:, :, None]
     near = near * (np.abs(_CELLS - columns[:, None]) <= _PEAK_REACH)[:, None, :]

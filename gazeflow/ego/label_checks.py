@@ -9,7 +9,9 @@ def findings(time_s: np.ndarray, xy: np.ndarray, frame_time_s: np.ndarray, match
     found = {}
     points, times = xy[np.isfinite(xy).all(1)], time_s[np.isfinite(time_s)]
     if len(points) and np.mean(np.abs(points - 0.5).max(1) > 1) > 0.5:
-        found["pixels"] = f"gaze reaches {np.abs(points).max():.4g} where the frame ends at 1. Are these pixels? Set `unit: pixels`."
+        found["pixels"] = (
+            f"gaze reaches {np.abs(points).max():.4g} and the frame ends at 1. Are these pixels? Set `unit: pixels`."
+        )
     elif len(points) and 0 < np.abs(points).max() < 0.02:
         found["tiny_range"] = "all gaze lies in the frame's corner. Is it in 0..1, and not in pixels? Check `unit`."
     if len(times) and matched.mean() < _LEAST_OVERLAP:

@@ -30,7 +30,7 @@ def _f1(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
 
 
 class F1(EgoMetric):
-    """Adaptive `f1`, `precision` and `recall` in percent, their `threshold`, and `f1_fixed` at validation's threshold."""
+    """Adaptive `f1`, `precision` and `recall` in percent, their `threshold`, and `f1_fixed` at validation's."""
 
     name = "f1"
 

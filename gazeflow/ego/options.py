@@ -18,7 +18,7 @@ class Frames(Options):
     phases: int = Field(1, ge=1, le=1000)
     """How many of the `stride` interleaved sequences to use. With all of them, every frame is trained on and scored."""
     protocol: Literal["recordings", "glc"] = "recordings"
-    """`recordings` scores whole recordings, uncropped. `glc` uses a centre crop, and tests on GLC's one window a clip."""
+    """`recordings` scores whole recordings, uncropped. `glc` uses a centre crop, and GLC's one test window a clip."""
     cache: bool = True
     """Compute the encoder's features once and store them. If not, it runs in the loop and `augment` is available."""
 

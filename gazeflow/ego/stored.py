@@ -46,9 +46,11 @@ class StreamStep(nn.Module):
 
 
 def deployable(folder: Path, stored: EgoModel) -> Deployable:
+    frozen, architecture = Encoder.model_validate(stored.encoder), Architecture.model_validate(stored.architecture)
+
     def build() -> nn.Module:
-        encoder = FrozenEncoder.stored(Encoder.model_validate(stored.encoder), folder)
-        decoder = Decoder(Architecture.model_validate(stored.architecture), encoder.width, encoder.grid)
+        encoder = FrozenEncoder.stored(frozen, folder)
+        decoder = Decoder(architecture, encoder.width, encoder.grid)
         load_weights(decoder, folder / WEIGHTS)
         return StreamStep(encoder, decoder).eval()
 
@@ -58,8 +60,10 @@ def deployable(folder: Path, stored: EgoModel) -> Deployable:
         "frame": f"uint8 RGB (1, {stored.size}, {stored.size}, 3): the upright frame"
         + ("'s central square" if stored.framing == "centre" else ", whole and stretched")
         + ", resized by area. Normalisation is in the graph.",
-        "state": f"Start every state_K at zero. Feed each next_state_K back with the frame {stored.stride_s:.4g} s later.",
-        "heatmap": "(1, 64, 64), rows from the top, summing to 1. Cell (row, column) is the point (column / 64, row / 64).",
+        "state": f"Start each state_K at zero. Feed next_state_K back with the frame {stored.stride_s:.4g} s later.",
+        "heatmap": "(1, 64, 64), summing to 1. Cell (row, column) is (x, y) = (column / 64, row / 64) from top left.",
         "settings": stored.model_dump_json(include={"size", "stride_s", "framing", "generated_data"}),
     }
-    return Deployable(build, {"frame": frame, **state}, ["heatmap", *(f"next_{name}" for name in state)], metadata, False)
+    return Deployable(
+        build, {"frame": frame, **state}, ["heatmap", *(f"next_{name}" for name in state)], metadata, False
+    )

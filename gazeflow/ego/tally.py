@@ -63,7 +63,7 @@ def score_heatmaps(path: Path, resamples: int = 500) -> list[Score]:
     try:
         with np.load(path, allow_pickle=False) as stored:
             pred, gaze, valid = stored["pred"], stored["gaze"].astype(float), stored["valid"].astype(bool)
-            groups = stored["recording"] if "recording" in stored else None
+            groups = stored.get("recording")
     except Exception as error:
         raise InputError(f"{path}: expected an .npz file with the arrays pred, gaze and valid: {error}") from None
     count = valid.size
@@ -77,7 +77,9 @@ def score_heatmaps(path: Path, resamples: int = 500) -> list[Score]:
     for part in np.array_split(rows, -(-len(rows) // 256)):
         bad = ~np.isfinite(pred[part]).all((1, 2)) | ~(np.abs(gaze[part] - 0.5) <= 1).all(1)
         if bad.any():
-            raise InputError(f"{path}: frame {part[bad][0]} is valid, but its map is not finite or its gaze is not in 0..1")
+            raise InputError(
+                f"{path}: frame {part[bad][0]} is valid, but its map is not finite or its gaze is not in 0..1"
+            )
         tally.add(pred[part].astype(np.promote_types(pred.dtype, np.float32)), gaze[part])
     if groups is None:
         say("There is no `recording` array, so the intervals resample frames. They are too narrow for video.")

@@ -21,7 +21,9 @@ def kl_divergence(first: Tensor, second: Tensor) -> Tensor:
     return (first * ((first + _EPSILON).log() - (second + _EPSILON).log())).sum((-2, -1)) / log(SIZE * SIZE)
 
 
-def padded_window(inputs: np.ndarray, gaze: np.ndarray, scored: np.ndarray, length: int, horizon: int) -> dict[str, np.ndarray]:
+def padded_window(
+    inputs: np.ndarray, gaze: np.ndarray, scored: np.ndarray, length: int, horizon: int
+) -> dict[str, np.ndarray]:
     """A training sample of `length` frames for the student and `horizon` more for the teacher, from at most as many."""
 
     def padded(array: np.ndarray, frames: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Camera normalisation (Zhang, Sugano and Bulling, 2018): a virtual camera that faces the face from a fixed distance."""
+"""Camera normalisation (Zhang, Sugano and Bulling, 2018): a virtual camera at a fixed distance from the face."""
 
 import json
 from dataclasses import dataclass

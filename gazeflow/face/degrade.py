@@ -31,7 +31,7 @@ class Degrade(Options):
     """Of stored degraded images."""
 
     def apply(self, pixels: np.ndarray, rng: np.random.Generator, box: np.ndarray | None = None) -> np.ndarray:
-        """`box` is the face crop's (centre x, centre y, side), by default the whole image. May return `pixels` itself."""
+        """`box` is the face's (centre x, centre y, side). An untouched image is returned as the same object."""
         import cv2
 
         height, width = pixels.shape[:2]

@@ -29,8 +29,10 @@ class DeployedStudent(nn.Module):
 
 
 def deployable(folder: Path, stored: FaceModel) -> Deployable:
+    student = Student.model_validate(stored.student)
+
     def build() -> nn.Module:
-        module = DeployedStudent(GazeNetwork(Student.model_validate(stored.student), fresh=False), stored.calibration)
+        module = DeployedStudent(GazeNetwork(student, fresh=False), stored.calibration)
         load_weights(module.network, folder / WEIGHTS)
         return module.eval()
 
@@ -51,5 +53,5 @@ def deployable(folder: Path, stored: FaceModel) -> Deployable:
 _FRAMING = {
     "detect": "A square centred on the extent of MediaPipe's face mesh, 1.45 times its longer side.",
     "ready_made": "Ready-made face crops, framed as the training images were.",
-    "normalised": "Camera-normalised crops: focal length 960, distance 600 mm, 224 pixels. Gaze is in that camera's frame.",
+    "normalised": "Camera-normalised: focal length 960, distance 600 mm, 224 pixels. Gaze is in that camera's frame.",
 }

@@ -1,12 +1,13 @@
 """Draws gaze on faces."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 
 from gazeflow.face.angles import to_vector
-from gazeflow.media.draw import PREDICTED, TRUE, caption, resize
+from gazeflow.media.draw import PREDICTED, REJECTED, TRUE, caption, resize
 
 TILE = 140
 
@@ -35,3 +36,19 @@ def annotated(
     arrow(tile, box, predicted_deg, PREDICTED)
     caption(tile, text, 0, TILE)
     return tile
+
+
+def draw_faces(pixels: np.ndarray, rows: Sequence[dict[str, Any]]) -> np.ndarray:
+    """A copy of the frame with `predict`'s rows on it: blue for trusted faces, red for rejected ones."""
+    drawn = pixels.copy()
+    for row in rows:
+        if not row["face_found"]:
+            caption(drawn, row["reason"] or "no face", 0, 0)
+            continue
+        x, y, half, colour = row["x"], row["y"], row["size"] / 2, REJECTED if row["rejected"] else PREDICTED
+        cv2.rectangle(drawn, (round(x - half), round(y - half)), (round(x + half), round(y + half)), colour, 2)
+        arrow(drawn, (x, y, 2 * half), (row["pitch"], row["yaw"]), colour)
+        caption(drawn, f"#{row['face']} expect {row['expected_error']:.0f} deg", x - half, y - half)
+        if row["reason"]:
+            caption(drawn, row["reason"].partition(";")[0], x - half + 2, y + half - 2)
+    return drawn

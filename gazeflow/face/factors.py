@@ -27,7 +27,7 @@ class Illumination(FactorExtractor):
 
 
 class Sharpness(FactorExtractor):
-    """Fine detail in the face, its unevenness, and edge strength. All are relative to contrast, so dark is not blurred."""
+    """Fine detail in the face, its unevenness, and edge strength. All are relative to the face's contrast."""
 
     name = "sharpness"
     needs_landmarks = False

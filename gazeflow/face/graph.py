@@ -74,7 +74,8 @@ class _Fold:
         else:
             start = {"start": self.curves.setdefault("gaze model", self.gaze_model(0))}
             inputs = {"split": self.split, "crops": self.crops, "network": start["start"]}
-            self.errors = Step("errors", f"{_STEPS}.infer:errors", self.network, inputs)
+            options = {**self.network, "mirror": distillation.model_factors}
+            self.errors = Step("errors", f"{_STEPS}.infer:errors", options, inputs)
         self.teacher = Step(
             "teacher",
             f"{_STEPS}.teacher:teacher",

@@ -80,7 +80,7 @@ class Distillation(Options):
     degraded_copies: int = Field(2, ge=0, le=16)
     """Stored copies of the data under `augment.degrade`, from which the teacher learns what degradation costs."""
     model_factors: bool = False
-    """Also give the teacher two factors from the gaze model: its disagreement under mirroring, and its angle off axis."""
+    """Give the teacher two more factors: the gaze model's disagreement under mirroring, and its angle off axis."""
     without_face: Literal["no_target", "teach", "drop"] = "no_target"
     """Training images without landmarks: train all but distillation, distil as well, or leave out as the paper does."""
 

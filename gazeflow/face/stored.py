@@ -2,7 +2,11 @@
 
 from typing import Literal
 
+import numpy as np
+
 from gazeflow.face.calibration import Calibration
+from gazeflow.face.crop import cut
+from gazeflow.media.draw import fit_within
 from gazeflow.plugin.options import Options
 
 
@@ -15,6 +19,14 @@ class Framing(Options):
     aspect: list[float]
     """The range of the training images' width over height."""
     longest_side: float
+
+    def cut(self, image: np.ndarray, face: np.ndarray) -> np.ndarray:
+        """The part of a frame that frames this face as the training images framed theirs, at about their size."""
+        x, y, height = face[0] + self.box[0] * face[2], face[1] + self.box[1] * face[2], self.box[2] * face[2]
+        width = height * float(np.mean(self.aspect))
+        square = cut(image, np.array([x, y, max(width, height)]))[0]
+        top, left = (max(round((len(square) - side) / 2), 0) for side in (height, width))
+        return fit_within(square[top : len(square) - top, left : len(square) - left], round(self.longest_side))
 
 
 class FaceModel(Options):

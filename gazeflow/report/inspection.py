@@ -8,7 +8,8 @@ import polars as pl
 from gazeflow.data.dataset import Dataset
 from gazeflow.data.skips import Skips
 from gazeflow.data.splits import SPLITS
-from gazeflow.report.tables import terminal, write_csv, write_skipped
+from gazeflow.report.sheets import write_csv, write_skipped
+from gazeflow.report.text import terminal
 
 
 def write_inspection(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
-from gazeflow.report.tables import Rows
+from gazeflow.report.text import Rows
 
 FILE = "_page.json"
 

@@ -14,8 +14,9 @@ from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step
 from gazeflow.plugin.registry import registry
 from gazeflow.progress import printable
-from gazeflow.report import tables
 from gazeflow.report.page import Page
+from gazeflow.report.sheets import write_csv
+from gazeflow.report.text import latex, markdown, terminal
 from gazeflow.runs.comparison import Comparison, Variant
 from gazeflow.runs.folder import Destination, check_destination, destination, write_provenance
 from gazeflow.runs.single import Result, metrics_frame, targets, write_run
@@ -79,13 +80,13 @@ def ablate(
         notes += [f"Failed: {label}: {error}" for label, error in failures.items()]
         comparison, folder = Comparison(variants, trials[0].variant), place.staging
         both, metrics = [comparison.table(), comparison.costs()], comparison.metrics()
-        tables.write_csv(metrics, folder / "metrics.csv")
-        tables.write_csv(comparison.frame(), folder / "comparison.csv")
+        write_csv(metrics, folder / "metrics.csv")
+        write_csv(comparison.frame(), folder / "comparison.csv")
         spec_yaml = to_yaml(study.spec.as_dict() | {"ablate": study.ablation.as_dict()})
         links = {trial.label: f"{trial.folder}/report.html" for trial in finished}
         texts = {
-            "comparison.md": "\n".join(map(tables.markdown, both)),
-            "comparison.tex": "\n".join(map(tables.latex, both)),
+            "comparison.md": "\n".join(map(markdown, both)),
+            "comparison.tex": "\n".join(map(latex, both)),
             "spec.yaml": spec_yaml,
             "report.html": Page(notes, comparison.sections()).render(study.name, spec_yaml, links),
         }
@@ -94,7 +95,7 @@ def ablate(
         write_provenance(folder, notes=notes, runs={trial.label: trial.folder for trial in finished})
     values = {"/".join(row[:3]): row[3] for row in metrics.drop_nulls("value").iter_rows()}
     registry().emit("run_finished", str(place.final), values)
-    summary = ["\n\n".join(map(tables.terminal, both)), "", *notes, f"Run folder: {place.final}"]
+    summary = ["\n\n".join(map(terminal, both)), "", *notes, f"Run folder: {place.final}"]
     return Result(place.final, metrics, printable("\n".join(summary)), failures)
 
 
@@ -115,7 +116,7 @@ def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tupl
         per_seed.append(metrics_frame(scores).select(columns))
         if (folder / "predictions.parquet").exists():
             predictions.append(pl.scan_parquet(folder / "predictions.parquet", glob=False).select(columns))
-    tables.write_csv(pl.concat(per_seed, how="vertical_relaxed"), place.staging / "seeds.csv")
+    write_csv(pl.concat(per_seed, how="vertical_relaxed"), place.staging / "seeds.csv")
     if predictions:
         pl.concat(predictions, how="diagonal_relaxed").sink_parquet(place.staging / "predictions.parquet")
     if trials[0].plan.model:

@@ -6,8 +6,8 @@ import polars as pl
 
 from gazeflow.report.page import Section
 from gazeflow.report.plots import interval_plot
-from gazeflow.report.tables import Rows, with_interval
-from gazeflow.runs.single import by_metric
+from gazeflow.report.text import Rows, with_interval
+from gazeflow.runs.single import by_metric, on_validation
 from gazeflow.stats.bootstrap import Score
 from gazeflow.stats.compare import NAN, Estimate, difference, over_seeds
 
@@ -47,7 +47,11 @@ class Comparison:
     def __init__(self, variants: dict[str, Variant], reference: str) -> None:
         self.variants, self.reference = variants, reference
         deployed = {
-            name: {metric: seeds for (method, metric), seeds in variant.scores.items() if method == variant.method and _on_test(metric)}
+            name: {
+                metric: seeds
+                for (method, metric), seeds in variant.scores.items()
+                if method == variant.method and not on_validation(metric)
+            }
             for name, variant in variants.items()
         }
         self.rows = _compare(deployed, reference)
@@ -77,7 +81,8 @@ class Comparison:
         )
 
     def table(self) -> Rows:
-        return _table(self.rows, "variant")
+        """The metrics over all test samples. Those of subsets follow in the report and the CSV file."""
+        return _table([row for row in self.rows if not _of_subset(row.metric)], "variant")
 
     def costs(self) -> Rows:
         return [
@@ -90,7 +95,7 @@ class Comparison:
 
     def sections(self) -> list[Section]:
         sections = [Section("Variants", _READING, self.table())]
-        metrics = list(dict.fromkeys(row.metric for row in self.rows))[:12]
+        metrics = list(dict.fromkeys(row.metric for row in self.rows if not _of_subset(row.metric)))
         if len(self.variants) > 1 and self.reference in self.variants:
             text = "Blue intervals leave out zero. Grey ones are within noise, or inconclusive."
             sections.append(
@@ -98,6 +103,8 @@ class Comparison:
             )
         text = "Of the deployed network, for one face or one new frame in float32. Memory leaves out the weights."
         sections.append(Section("Cost", text, self.costs()))
+        if subsets := [row for row in self.rows if _of_subset(row.metric)]:
+            sections.append(Section("Variants, on subsets", table=_table(subsets, "variant")))
         for name, variant in self.variants.items():
             cells = {
                 key: with_interval(*vars(over_seeds(list(seeds.values()))).values())
@@ -107,7 +114,7 @@ class Comparison:
         if reference := self.variants.get(self.reference):
             methods: dict[str, dict[str, dict[int, Score]]] = {reference.method: {}}
             for (method, metric), seeds in reference.scores.items():
-                if _on_test(metric):
+                if not (on_validation(metric) or _of_subset(metric)):
                     methods.setdefault(method, {})[metric] = seeds
             table = _table(_compare(methods, reference.method), "method")
             sections.append(Section(f"Baselines against {reference.method}: {self.reference}", table=table))
@@ -122,9 +129,8 @@ class Comparison:
         return interval_plot(metric, "difference", rows, zero=True)
 
 
-def _on_test(metric: str) -> bool:
-    """Validation metrics are for choosing settings. They are in `metrics.csv`, and not among the comparisons."""
-    return not metric.endswith("_val")
+def _of_subset(metric: str) -> bool:
+    return "[" in metric or "_face_found" in metric
 
 
 def _compare(scores: dict[str, dict[str, dict[int, Score]]], reference: str) -> list[_Row]:

@@ -14,8 +14,9 @@ from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import walk
 from gazeflow.plugin.registry import registry
 from gazeflow.progress import printable, say
-from gazeflow.report import tables
 from gazeflow.report.page import Page, Section
+from gazeflow.report.sheets import write_csv
+from gazeflow.report.text import Rows, terminal, with_interval
 from gazeflow.runs.folder import FORMAT, Destination, check_destination, destination, write_provenance
 from gazeflow.spec.load import Overrides, Source, load_study, to_yaml
 from gazeflow.spec.model import Plan, Spec
@@ -52,7 +53,7 @@ def run(
     with destination(out, study.name, overwrite) as place:
         page, scores = write_run(place, place.staging, study.name, study.spec, plan, scheduler.cache)
     registry().emit("run_finished", str(place.final), {f"{s.method}/{s.metric}": s.value for s in scores})
-    summary = [tables.terminal(page.sections[0].table), "", *page.notes, f"Run folder: {place.final}"]
+    summary = [terminal(page.sections[0].table), "", *page.notes, f"Run folder: {place.final}"]
     return Result(place.final, metrics_frame(scores), printable("\n".join(summary)))
 
 
@@ -65,7 +66,11 @@ def metrics_frame(scores: Sequence[Score]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=["method", "metric", "value", "low", "high"], orient="row").fill_nan(None)
 
 
-def by_metric(cells: dict[tuple[str, str], str]) -> tables.Rows:
+def on_validation(metric: str) -> bool:
+    return metric.endswith("_val")
+
+
+def by_metric(cells: dict[tuple[str, str], str]) -> Rows:
     """A table with a row for each metric and a column for each method, from cells keyed by (method, metric)."""
     methods, metrics = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
     return [["metric", *methods], *([name, *(cells.get((method, name), "") for method in methods)] for name in metrics)]
@@ -80,8 +85,12 @@ def write_run(
         place.copy_results(cache.folder(plan.model), folder / "model")
         (folder / "model" / "format.json").write_text(json.dumps({"format": FORMAT, "recipe": spec.recipe.as_dict()}))
     scores, page, spec_yaml = read_scores(results), Page.load(results), to_yaml(spec.as_dict())
-    tables.write_csv(metrics_frame(scores), folder / "metrics.csv")
-    cells = {(score.method, score.metric): tables.with_interval(score.value, *score.interval) for score in scores}
+    write_csv(metrics_frame(scores), folder / "metrics.csv")
+    cells = {(score.method, score.metric): with_interval(score.value, *score.interval) for score in scores}
+    if held_out := {key: cells.pop(key) for key in list(cells) if on_validation(key[1])}:
+        page.sections.append(
+            Section("Validation", "Choose settings by these, not by the test figures.", by_metric(held_out))
+        )
     text = f"On the test data, with 95% bootstrap intervals. The deployed model is {plan.method}."
     page.sections.insert(0, Section("Methods", text, by_metric(cells)))
     (folder / "spec.yaml").write_text(spec_yaml, encoding="utf-8")

@@ -75,7 +75,7 @@ class Spec(Options):
     resamples: int = Field(500, ge=20, le=100_000)
     """Bootstrap resamples behind each interval."""
     fast_paths: list[FastPath] = ["bfloat16", "onnx", "onnx_int8"]
-    """Runtimes to check on validation data, for `predict` to choose from. An ablation checks none unless this is set."""
+    """Runtimes to check on validation data, for `predict` to choose from. By default an ablation checks none."""
 
     def conflicts(self) -> Iterable[tuple[str, str]]:
         """Yield (key path, message) for options that are valid alone and not together."""

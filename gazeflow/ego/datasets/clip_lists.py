@@ -21,11 +21,19 @@ class ListedClips(VideoDataset):
 
         lists = {}
         for split, given in (("train", self.train_list), ("test", self.test_list)):
-            globs = (self.path.glob(depth + pattern.format(split)) for pattern in patterns for depth in ("", "*/", "*/*/"))
+            globs = (
+                self.path.glob(depth + pattern.format(split)) for pattern in patterns for depth in ("", "*/", "*/*/")
+            )
             lists[split] = given or next((file for found in globs for file in sorted(found)), None)
         if any(lists.values()) and not all(lists.values()):
-            raise InputError(f"{self.path}: there is a list of clips for only one split. Set `train_list` and `test_list`.")
+            raise InputError(
+                f"{self.path}: there is a list of clips for only one split. Set `train_list` and `test_list`."
+            )
         for split, file in lists.items():
             for number, line in enumerate(read_text(file).split("\n") if file else (), 1):
                 if fields := line.replace(",", " ").split():
-                    yield fields[0].replace("\\", "/").rpartition("/")[2].removesuffix(".mp4"), split, f"{file}:{number}"
+                    yield (
+                        fields[0].replace("\\", "/").rpartition("/")[2].removesuffix(".mp4"),
+                        split,
+                        f"{file}:{number}",
+                    )

@@ -34,7 +34,9 @@ class Ego4D(ListedClips):
         if not listed:
             uids = sorted(file.stem for file in root.glob("gaze/*.csv") if file.stem != "manifest")
             clips = [(name, clip["uid"]) for name in videos if (clip := _CLIP.fullmatch(name))]
-            names = {uid: [uid] if uid in videos else [name for name, own in clips if own == uid] or [uid] for uid in uids}
+            names = {
+                uid: [uid] if uid in videos else [name for name, own in clips if own == uid] or [uid] for uid in uids
+            }
             listed = [(name, None, f"{root}/gaze/{uid}.csv") for uid in uids for name in names[uid]]
         for name, split, where in listed:
             clip = _CLIP.fullmatch(name)

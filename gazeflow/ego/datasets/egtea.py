@@ -33,7 +33,9 @@ class Egtea(ListedClips):
         root, _ = find_root(self.path, ["cropped_clips/*/*.mp4"], "EGTEA Gaze+")
         gaze_files = {file.stem.removesuffix("-GazeData"): file for file in sorted((root / "gaze_data").rglob("*.txt"))}
         listed: list[tuple[str, str | None, str]] = list(self.listed(["{}_split1.txt", "{}_gaze*.csv", "{}*.csv"]))
-        for name, split, where in listed or [(f.stem, None, str(f)) for f in sorted(root.glob("cropped_clips/*/*.mp4"))]:
+        for name, split, where in listed or [
+            (f.stem, None, str(f)) for f in sorted(root.glob("cropped_clips/*/*.mp4"))
+        ]:
             if not (clip := _CLIP.fullmatch(name)):
                 skips.add(where, "not the name of a clip", name)
                 continue
@@ -51,7 +53,9 @@ class Egtea(ListedClips):
         margin = int(abs(self.time_offset) * _RATE) + 1
         frames = np.arange(-margin, len(video.times) + margin)
         rows = (int(clip["first"]) - 1 + frames).tolist()
-        return Gaze(times_of_frames(frames, video.times), np.array([fixations.get(row, (np.nan, np.nan)) for row in rows]))
+        return Gaze(
+            times_of_frames(frames, video.times), np.array([fixations.get(row, (np.nan, np.nan)) for row in rows])
+        )
 
 
 @lru_cache(maxsize=4)
@@ -69,7 +73,9 @@ def _session(path: Path, changed_ns: int, max_skipped: float) -> tuple[dict[int,
     table = read_table(path, columns, {}, skips)
     points: dict[int, tuple[float, float]] = {}
     events = {}
-    rows = zip(table.text("frame"), table.numbers("x").tolist(), table.numbers("y").tolist(), table.text("event"), strict=True)
+    rows = zip(
+        table.text("frame"), table.numbers("x").tolist(), table.numbers("y").tolist(), table.text("event"), strict=True
+    )
     for row, (cell, x, y, event) in enumerate(rows):
         try:
             *clock, frame = map(int, (cell or "").split(":"))

@@ -27,7 +27,9 @@ class PupilNeon(Exports):
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, video in self.find("Neon Scene Camera v1 ps*.mp4"):
             part = video.stem.rpartition(" ")[2]
-            yield Recording(name if part == "ps1" else f"{name}/{part}", video, video.parent, group=name, where=str(video))
+            yield Recording(
+                name if part == "ps1" else f"{name}/{part}", video, video.parent, group=name, where=str(video)
+            )
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         assert video and recording.video
@@ -90,7 +92,9 @@ class PupilPlayer(Exports):
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, gaze in self.find("gaze_positions.csv"):
             # Player numbers the exports of one recording: RECORDING/exports/000.
-            yield Recording(name, gaze.with_name("world.mp4"), gaze, group=name.partition("exports/")[0] or None, where=str(gaze))
+            yield Recording(
+                name, gaze.with_name("world.mp4"), gaze, group=name.partition("exports/")[0] or None, where=str(gaze)
+            )
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         from gazeflow.data.tables import read_table

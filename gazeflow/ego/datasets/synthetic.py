@@ -19,7 +19,7 @@ FRAME_RATE = 12
 
 
 class SyntheticEgo(VideoDataset):
-    """Table-top scenes with head motion, a reaching hand and gaze that leads it, written as video at 12 frames a second."""
+    """Table-top scenes with head motion, a reaching hand and gaze that leads it, as video at 12 frames a second."""
 
     name = "synthetic_ego"
     generated = True

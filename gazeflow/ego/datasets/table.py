@@ -85,7 +85,9 @@ class VideoTable(TextFormat, VideoDataset):
         has_split, has_subject = any(columns[2]), any(columns[3])
         stems = [(video or "").replace("\\", "/").rpartition(".")[0] for video in columns[0]]
         # Names drop the extension unless that alone tells two videos apart.
-        distinct = len(set(stems)) == len(set(columns[0])) and all(s or not v for s, v in zip(stems, columns[0], strict=True))
+        distinct = len(set(stems)) == len(set(columns[0])) and all(
+            s or not v for s, v in zip(stems, columns[0], strict=True)
+        )
         for row, (video, gaze, split, subject, subset) in enumerate(zip(*columns, strict=True)):
             if not (video and gaze) or (has_subject and not subject):
                 skips.add(table.where(row), "no subject" if video and gaze else "no video or gaze file named")
@@ -94,7 +96,9 @@ class VideoTable(TextFormat, VideoDataset):
             else:
                 files = Path(beside(self.path, video)), Path(beside(self.path, gaze))
                 name = stems[row] if distinct else video
-                yield Recording(name, *files, read_split(split), subject and subject.casefold(), subset, table.where(row))
+                yield Recording(
+                    name, *files, read_split(split), subject and subject.casefold(), subset, table.where(row)
+                )
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         assert video is not None

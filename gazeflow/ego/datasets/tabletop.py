@@ -12,7 +12,9 @@ _REST = np.array([0.25, 0.95])
 
 def tabletop(rng: np.random.Generator, rate: float) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
     """Each frame, its gaze in 0..1 (NaN in a blink), and whether the hand is in view."""
-    grain = cv2.resize(rng.normal(0, 9, (48, 8)).astype(np.float32), (_TABLE * SIZE,) * 2, interpolation=cv2.INTER_CUBIC)
+    grain = cv2.resize(
+        rng.normal(0, 9, (48, 8)).astype(np.float32), (_TABLE * SIZE,) * 2, interpolation=cv2.INTER_CUBIC
+    )
     table = (rng.uniform(0.5, 1.2) * np.array([150, 120, 90]) + grain[..., None]).clip(0, 255).astype(np.uint8)
     count = int(rng.integers(4, 7))
     places, colours = rng.uniform(-0.42, 0.42, (count, 2)), rng.uniform(0, 255, (count, 3))
@@ -56,7 +58,11 @@ def _polygon(pixels: np.ndarray, points: np.ndarray, colour: np.ndarray) -> None
 def _draw_hand(pixels: np.ndarray, fingertips: np.ndarray, shoulder: np.ndarray, skin: np.ndarray) -> None:
     along = (shoulder - fingertips) / np.linalg.norm(shoulder - fingertips)
     across, palm = np.array([-along[1], along[0]]), fingertips + 0.1 * along
-    _polygon(pixels, np.array([palm + 0.035 * across, shoulder + 0.09 * across, shoulder - 0.09 * across, palm - 0.035 * across]), skin * 0.9)
+    _polygon(
+        pixels,
+        np.array([palm + 0.035 * across, shoulder + 0.09 * across, shoulder - 0.09 * across, palm - 0.035 * across]),
+        skin * 0.9,
+    )
     _polygon(pixels, palm + 0.055 * _ring(16), skin)
     for spread in (-0.045, -0.015, 0.015, 0.045):
         finger = [palm + (0.8 * spread + side) * across for side in (-0.012, 0.012)]

@@ -17,7 +17,9 @@ def randomise(module: nn.Module) -> None:
     """A weight that starts at zero would hide a leak until training had opened it."""
     with torch.no_grad():
         for parameter in module.parameters():
-            parameter.add_(torch.randn_like(parameter) / max(parameter[0].numel() if parameter.ndim > 1 else 16, 1) ** 0.5)
+            parameter.add_(
+                torch.randn_like(parameter) / max(parameter[0].numel() if parameter.ndim > 1 else 16, 1) ** 0.5
+            )
 
 
 def check_architecture(architecture: Architecture, grid: int = 3) -> None:

@@ -29,7 +29,9 @@ class Decoder(nn.Module):
         self.head = nn.Linear(width, head.subgrid**2)
         self.depths = [max(reach.past) for reach in self.reaches]
         blank = torch.zeros(1, 1 + grid**2, width)
-        self.state_sizes = [len(layer.start(blank, depth)) for layer, depth in zip(self.stack, self.depths, strict=True)]
+        self.state_sizes = [
+            len(layer.start(blank, depth)) for layer, depth in zip(self.stack, self.depths, strict=True)
+        ]
 
     def embed(self, features: Tensor) -> Tensor:
         """(..., N, encoder's width) to (..., N, C)."""

@@ -47,7 +47,7 @@ class Layer(nn.Module):
         return [history(frame, depth)] if depth else []
 
     def step(self, frame: Tensor, state: list[Tensor], window: Window) -> tuple[Tensor, list[Tensor]]:
-        """One new frame (B, N, C) to its output and the next state. `window.present` covers the last depth + 1 frames."""
+        """One new frame (B, N, C) to its output and the next state. `window` spans the last depth + 1 frames."""
         frames = torch.cat([*state, frame[:, None]], 1)
         return self(frames, window)[:, -1], [frames[:, 1:]] if state else []
 

@@ -49,7 +49,9 @@ class DividedLayer(KeyValueLayer):
 
     def forward(self, tokens: Tensor, window: Window) -> Tensor:
         """(B, T, N, C) to the same."""
-        query, key, value = (each.unflatten(3, (self.time.heads, -1)).permute(0, 2, 3, 1, 4) for each in self.time(tokens))
+        query, key, value = (
+            each.unflatten(3, (self.time.heads, -1)).permute(0, 2, 3, 1, 4) for each in self.time(tokens)
+        )
         scores = query @ key.mT * query.shape[-1] ** -0.5 + self._bias(window).permute(0, 3, 1, 2)[:, None]
         mixed = (scores.softmax(-1).to(value.dtype) @ value).permute(0, 3, 1, 2, 4).flatten(3)
         return self.space(tokens + self.time.out(mixed), window)

@@ -52,7 +52,9 @@ def index(out: Path, dataset: VideoDataset) -> dict[str, int]:
     rows, tables = [], []
     found: dict[str, list[str]] = {}
     shared: dict[tuple[str, str, str], None] = {}
-    for recording, result in zip(recordings.values(), track(ordered_map(read, recordings.values()), "indexing", len(recordings)), strict=True):
+    for recording, result in zip(
+        recordings.values(), track(ordered_map(read, recordings.values()), "indexing", len(recordings)), strict=True
+    ):
         if isinstance(result, InputError):
             skips.add(recording.where or recording.name, "unreadable recording", result)
             continue
@@ -63,7 +65,9 @@ def index(out: Path, dataset: VideoDataset) -> dict[str, int]:
         for name, text in own_findings.items():
             found.setdefault(name, []).append(f"{recording.gaze}: {text}")
         # Generated videos move with this folder when the step is committed.
-        video = recording.video and str(recording.video.relative_to(out) if recording.video.is_relative_to(out) else recording.video)
+        video = recording.video and str(
+            recording.video.relative_to(out) if recording.video.is_relative_to(out) else recording.video
+        )
         interval = typical_interval(table["time"].to_numpy())
         rows.append((recording.name, video, recording.split, recording.group or recording.name, *size, interval))
     skips.enforce(listed, dataset.max_skipped, "recordings")
@@ -127,7 +131,9 @@ def _frame_clock(recording: Recording, gaze: Gaze, video: VideoInfo | None) -> n
     common = min(len(listed), len(video.times))
     drift = np.median(((listed[:common] - listed[0]) - video.times[:common])[-5:])
     if abs(drift) > 0.75 * typical_interval(video.times):
-        raise InputError(f"{recording.video} has {len(video.times)} frames and {len(listed)} timestamps, which drift apart")
+        raise InputError(
+            f"{recording.video} has {len(video.times)} frames and {len(listed)} timestamps, which drift apart"
+        )
     return np.concatenate([listed[:common], np.full(len(video.times) - common, np.nan)])
 
 
@@ -135,7 +141,10 @@ def _with_subsets(frames: pl.DataFrame, path: Path, skips: Skips) -> pl.DataFram
     table = read_table(path, {"recording": "recording", "subset": "subset"}, {"frame": "frame"}, skips)
     given, keys = table.cells.select("recording", given="subset"), ["recording"]
     if "frame" in table:
-        given, keys = given.with_columns(frame=pl.Series(table.numbers("frame")).cast(pl.Int64, strict=False)), [*keys, "frame"]
+        given, keys = (
+            given.with_columns(frame=pl.Series(table.numbers("frame")).cast(pl.Int64, strict=False)),
+            [*keys, "frame"],
+        )
     if (repeated := given.select(keys).is_duplicated()).any():
         raise InputError(f"{table.where(int(repeated.arg_true()[-1]))}: this {keys[-1]} is listed twice")
     joined = frames.join(given, on=keys, how="left", maintain_order="left")

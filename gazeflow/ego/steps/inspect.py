@@ -23,7 +23,11 @@ _SHOWN, _TILE = 16, 300
 def inspect(out: Path, indexes: list[Path], datasets: dict[str, VideoDataset], rule: Split) -> None:
     for place, ((name, dataset), index) in enumerate(zip(datasets.items(), indexes, strict=True)):
         recordings, checked = read_recordings(index), json.loads((index / "check.json").read_text())
-        recordings = recordings.with_columns(pl.col("split").fill_null("test")) if place else with_split(recordings, dataset, rule)
+        recordings = (
+            recordings.with_columns(pl.col("split").fill_null("test"))
+            if place
+            else with_split(recordings, dataset, rule)
+        )
         frames = read_frames(index).join(recordings.select("recording", "split"), on="recording", maintain_order="left")
         samples = frames.select("recording", "split", "frame", "time", "x", "y", "valid").fill_nan(None)
         counts = samples.group_by("split").agg(

@@ -45,7 +45,9 @@ class _Runner:
         tensor = torch.from_numpy(inputs).to(self.decoder.position.device)
         return torch.cat([self.frozen(part) for part in tensor.split(self.batch)]) if self.frozen else tensor, readable
 
-    def logits(self, sequence: pl.DataFrame, teacher: bool) -> Iterator[tuple[pl.DataFrame, np.ndarray, list[torch.Tensor]]]:
+    def logits(
+        self, sequence: pl.DataFrame, teacher: bool
+    ) -> Iterator[tuple[pl.DataFrame, np.ndarray, list[torch.Tensor]]]:
         """A piece at a time: its frames, which are readable, the student's logits and then any teacher's.
 
         The student is streamed, exactly as in use. The teacher sees each piece with all the past and future that
@@ -54,7 +56,9 @@ class _Runner:
         behind, ahead = sum(self.decoder.depths), sum(reach.future for reach in self.decoder.reaches)
         state = self.decoder.start()
         for start in range(0, sequence.height, self.batch):
-            first, stop = (max(start - behind, 0), start + self.batch + ahead) if teacher else (start, start + self.batch)
+            first, stop = (
+                (max(start - behind, 0), start + self.batch + ahead) if teacher else (start, start + self.batch)
+            )
             features, readable = self._features(sequence[first:stop])
             own, streamed = slice(start - first, start - first + self.batch), []
             for frame in features[own]:
@@ -98,7 +102,9 @@ def decoder(
                     columns |= {"scored": scored, "readable": readable}
                     points.append(frames.select("row", method=pl.lit(name)).hstack(pl.DataFrame(columns)))
                     if name == method:
-                        examples |= {str(row): each for row, each in zip(frames["row"], heatmaps, strict=True) if row in shown}
+                        examples |= {
+                            str(row): each for row, each in zip(frames["row"], heatmaps, strict=True) if row in shown
+                        }
     pl.concat(points).write_parquet(out / "points.parquet")
     save_arrays(out / "examples.safetensors", examples)
     for name, tally in tallies.items():

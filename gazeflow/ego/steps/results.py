@@ -22,7 +22,7 @@ from gazeflow.media.draw import TRUE, sheet
 from gazeflow.media.images import encode
 from gazeflow.report.page import Page, Section, embed
 from gazeflow.report.plots import sparsification_plot, training_curves
-from gazeflow.report.tables import write_skipped
+from gazeflow.report.sheets import write_skipped
 from gazeflow.stats.bootstrap import Score, too_few, write_scores
 
 MAX_SUBSETS = 20
@@ -60,12 +60,27 @@ def results(
     test = pl.concat(tables).filter(split="test")
     error = angle_deg(test.select("pred_x", "pred_y").to_numpy(), test.select("x", "y").to_numpy())
     test = test.with_columns(error=pl.when("scored").then(pl.Series(error)), valid="scored").fill_nan(None)
-    columns = ["recording", "frame", "time", "method", "subset", "x", "y", "valid", "pred_x", "pred_y", "confidence", "error"]
+    columns = [
+        "recording",
+        "frame",
+        "time",
+        "method",
+        "subset",
+        "x",
+        "y",
+        "valid",
+        "pred_x",
+        "pred_y",
+        "confidence",
+        "error",
+    ]
     named = [pl.col("dataset").replace_strict(dict(enumerate(datasets)))] * (len(datasets) > 1)
     test.select(*columns, *named).write_parquet(out / "predictions.parquet")
 
     student = test.filter("valid", method="student", dataset=0)
-    notes = ["The data is generated: these figures say nothing about real gaze."] * any(d.generated for d in datasets.values())
+    notes = ["The data is generated: these figures say nothing about real gaze."] * any(
+        d.generated for d in datasets.values()
+    )
     notes += too_few(student["group"].n_unique(), "recordings")
     if shared := set(student["group"]) & set(footage.table.filter(split="train")["group"]):
         notes.append(f"{len(shared)} people or sessions are in both training and test.")
@@ -85,7 +100,7 @@ def results(
 _METHODS = (
     "student is the causal model, scored as it is streamed. teacher has the same weights and sees the future, so it "
     "cannot be deployed; with no look-ahead it is the student. mean_gaze is one label at the mean training gaze, and "
-    "mean_map the mean of all training labels. Metrics that end in _val are on the validation recordings."
+    "mean_map the mean of all training labels."
 )
 
 

@@ -43,7 +43,9 @@ def select(out: Path, indexes: list[Path], datasets: dict[str, VideoDataset], ru
             own = by_recording[(recording["recording"],)]
             part = region(frames.framing, recording["width"], recording["height"])
             xy = into(part, own.select("x", "y").to_numpy()).clip(0, 1)
-            own = own.with_columns(x=xy[:, 0], y=xy[:, 1], dataset=place, **{k: pl.lit(recording[k]) for k in ("split", "group")})
+            own = own.with_columns(
+                x=xy[:, 0], y=xy[:, 1], dataset=place, **{k: pl.lit(recording[k]) for k in ("split", "group")}
+            )
             for rows in _sequences(own["time"].to_numpy(), recording["split"], frames, interval):
                 if own["valid"][rows].any():
                     tables.append(own[rows].with_columns(sequence=len(tables)))

@@ -14,7 +14,7 @@ from gazeflow.face.datasets.lists import gazehub_rows
 
 
 class EthXGaze(FaceDataset):
-    """ETH-XGaze as HDF5 or in GazeHub's form. Its test people have no public labels, so its training people are split."""
+    """ETH-XGaze as HDF5 or in GazeHub's form. Its training people are split, since only they have public labels."""
 
     name = "eth_xgaze"
     normalised = True

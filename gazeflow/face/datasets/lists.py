@@ -31,7 +31,7 @@ def numbers(fields: list[str], count: int, where: str, skips: Skips) -> list[flo
 
 
 def gazehub_rows(path: Path, gaze_column: str, skips: Skips) -> Iterator[tuple[str, dict[str, str], list[float]]]:
-    """A GazeHub label file's rows: the place, the fields by lower-case name, and the two angles in degrees as stored."""
+    """A GazeHub label file's rows: the place, the fields by lower-case name, and the two angles in degrees."""
     lines = split_lines(path)
     header = [name.lower() for name in next(lines, ("", []))[1]]
     if missing := {"face", "origin", gaze_column} - set(header):

@@ -39,16 +39,19 @@ def _infer(method: Method, crops: Path, rows: np.ndarray, compute: Compute) -> t
     return angles, sigma
 
 
-def errors(out: Path, split: Path, crops: list[Path], network: Path, student: Student, compute: Compute) -> None:
+def errors(
+    out: Path, split: Path, crops: list[Path], network: Path, student: Student, compute: Compute, mirror: bool
+) -> None:
     """The gaze model's error on every sample, and on the degraded copies of the training samples."""
     model, tables = GazeNetwork.stored(student, network).to(choose_device(compute.device)), []
     for copy, store in enumerate(crops):
         samples = read_samples(split, "train") if copy else read_samples(split)
         rows = samples["row"].to_numpy()
         gaze, _ = _infer(model, store, rows, compute)
-        mirrored, _ = _infer(lambda batch: model(batch.flip(2)), store, rows, compute)
         error = angular_error(gaze, samples.select("pitch_deg", "yaw_deg").to_numpy())
-        columns = {"pred_pitch": gaze[:, 0], "pred_yaw": gaze[:, 1], "error": error, **model_factors(gaze, mirrored)}
+        columns = {"pred_pitch": gaze[:, 0], "pred_yaw": gaze[:, 1], "error": error}
+        if mirror:
+            columns |= model_factors(gaze, _infer(lambda batch: model(batch.flip(2)), store, rows, compute)[0])
         tables.append(samples.select("row", "split", copy=copy).hstack(pl.DataFrame(columns)))
     pl.concat(tables).write_parquet(out / "errors.parquet")
 

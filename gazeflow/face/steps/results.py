@@ -19,7 +19,7 @@ from gazeflow.face.steps.prepare import read_found
 from gazeflow.face.steps.split import read_samples
 from gazeflow.report.page import Page
 from gazeflow.report.plots import training_curves
-from gazeflow.report.tables import write_skipped
+from gazeflow.report.sheets import write_skipped
 from gazeflow.stats.bootstrap import bootstrap, too_few, write_scores
 
 _COLUMNS = ["id", "subject", "method", "face_found", "pitch", "yaw", "pred_pitch", "pred_yaw", "error", "uncertainty"]

@@ -1,39 +1,16 @@
-"""Tables for files and the terminal. Users' text stays text in every one."""
+"""Tables as text: for the terminal, Markdown and LaTeX. Users' text stays text in each."""
 
 import math
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import IO, TypeVar
 
-import polars as pl
-
-from gazeflow.data.skips import Skips
 from gazeflow.progress import printable
 
 Rows = Sequence[Sequence[str]]
 """A header and then the rows."""
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "\n": " ", "Δ": r"$\Delta$"}
 _LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
-
-
-def without_formulas(table: Frame) -> Frame:
-    """Put an apostrophe before text that a spreadsheet would run."""
-    return table.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1"))
-
-
-def write_csv(table: pl.DataFrame, target: Path | IO[str]) -> None:
-    without_formulas(table).fill_nan(None).write_csv(target)
-
-
-def write_skipped(skips: Skips, folder: Path) -> list[str]:
-    """List skipped rows for the user, if there are any, and return a note that says so."""
-    if not len(skips):
-        return []
-    write_csv(pl.DataFrame(skips.rows, schema=["where", "reason", "detail"], orient="row"), folder / "skipped.csv")
-    return [f"Skipped: {skips.lines()[0]}. See skipped.csv."]
 
 
 def number(value: float, signed: bool = False) -> str:

@@ -1,0 +1,60 @@
+"""Describes components and their options, for `gazeflow plugins` and the spec reference."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from gazeflow.plugin.component import Component
+from gazeflow.plugin.options import Options, plain
+
+_NAMES = {"str": "text", "int": "integer", "float": "number", "bool": "true or false", "Path": "path"}
+
+
+def summary(cls: type) -> str:
+    return " ".join(inspect.cleandoc(cls.__doc__ or "").split("\n\n")[0].split())
+
+
+def option_rows(model: type[Options], prefix: str = "") -> Iterator[list[str]]:
+    """Key, type, default and meaning of each option. A block's options follow it."""
+    for name, field in model.model_fields.items():
+        blocks = [
+            part
+            for part in (field.annotation, *get_args(field.annotation))
+            if isinstance(part, type) and issubclass(part, Options) and not issubclass(part, Component)
+        ]
+        default = "required" if field.is_required() else _short(field.default)
+        yield [prefix + name, _type_name(field.annotation), default, " ".join((field.description or "").split())]
+        for block in blocks:
+            for row in option_rows(block, f"{prefix}{name}."):
+                if isinstance(field.default, block):
+                    value: Any = field.default
+                    for part in row[0].removeprefix(f"{prefix}{name}.").split("."):
+                        value = getattr(value, part, None)
+                    row[2] = _short(value)
+                yield row
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, Options):
+        return value.name if isinstance(value, Component) else ""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_short, value))}]"
+    return value if isinstance(value, str) and value[:1].isalnum() else json.dumps(plain(value))
+
+
+def _type_name(annotation: Any) -> str:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _type_name(parts[0])
+    if origin is Literal:
+        return " or ".join(map(_short, parts))
+    if origin in (Union, UnionType):
+        return " or ".join(map(_type_name, parts))
+    if origin in (list, dict):
+        return f"{'list' if origin is list else 'mapping'} of {_type_name(parts[-1])}"
+    if isinstance(annotation, type) and issubclass(annotation, Options):
+        return annotation.kind if issubclass(annotation, Component) else "block"
+    name = getattr(annotation, "__name__", "any")
+    return "null" if annotation is NoneType else _NAMES.get(name, name.lower())

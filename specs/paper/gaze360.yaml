@@ -1,0 +1,3 @@
+# gazeflow run specs/paper/gaze360.yaml --set data.path=FOLDER
+extends: eth_xgaze.yaml
+data: gaze360
