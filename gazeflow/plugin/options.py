@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
@@ -60,6 +60,8 @@ class Options(BaseModel):
             default = field.default.as_dict(only_set=True)
             if value.get("type", default.get("type")) == default.get("type"):
                 return {**default, **value}
+        if isinstance(value, list) and get_origin(field.annotation) is tuple:
+            value = tuple(value)
         return _resolve_paths(value) if _mentions_path(field.annotation) else value
 
     def as_dict(self, only_set: bool = False) -> dict[str, Any]:
@@ -107,8 +109,8 @@ def _mentions_path(annotation: Any) -> bool:
 
 
 def _resolve_paths(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_resolve_paths(item) for item in value]
+    if isinstance(value, list | tuple):
+        return type(value)(_resolve_paths(item) for item in value)
     if not isinstance(value, Text):
         # A stored model names files of the machine that trained it, which need not exist here.
         return Path(value) if isinstance(value, str) else value

@@ -1,0 +1,40 @@
+# Every target makes the virtual environment if it is missing.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PLUGINS := $(wildcard plugins/*)
+# The two test workers each get one thread.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+.PHONY: run test test-slow lint bench docs install
+
+run: install
+	$(BIN)/gazeflow run specs/fiud.yaml
+
+test: install
+	$(PYTEST)
+
+test-slow: install
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --upgrade --target $(VENV)/plugins $(PLUGINS)
+	PYTHONPATH=$(abspath $(VENV))/plugins $(PYTEST) $(addsuffix /tests,$(PLUGINS)) tests/ego/test_causality.py
+	$(PYTEST) -m slow --ignore tests/graph/test_slurm.py
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: install
+	$(BIN)/pytest benchmarks --benchmark-columns=median,iqr,rounds
+
+docs: install
+	$(BIN)/python docs/make_reference.py
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	@# MediaPipe asks for the desktop build of OpenCV, which cannot load on a server without libGL.
+	$(BIN)/python -c "import cv2" 2>/dev/null || $(BIN)/pip install --quiet --no-deps opencv-contrib-python-headless
+	touch $@

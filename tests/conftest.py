@@ -1,0 +1,89 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import gazeflow
+from gazeflow.plugin.registry import registry
+from tests import tiny
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA card")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GAZEFLOW_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_plugins(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    registry().use_files([])
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GAZEFLOW_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("GAZEFLOW_TEST_DATA"):
+        pytest.skip("needs GAZEFLOW_TEST_DATA")
+    return Path(os.environ["GAZEFLOW_TEST_DATA"])
+
+
+@pytest.fixture
+def cli():
+    """Runs the real command line in this process, and checks its exit status."""
+    from click.testing import CliRunner
+
+    from gazeflow.cli import main
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A face table of generated photos: six people, of whom the last two are for testing."""
+    from tests.files import face_table
+
+    return face_table(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="session")
+def face_run(photos, tmp_path_factory):
+    spec = tiny.face(photos) | {
+        "baselines": ["nll", "mc_dropout", {"type": "ensemble", "members": 2}],
+        "fast_paths": ["bfloat16", "onnx", "onnx_int8"],
+    }
+    return gazeflow.run(spec, out=tmp_path_factory.mktemp("face") / "run").folder
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    """A video table of five generated recordings."""
+    from gazeflow.ego.datasets.synthetic import SyntheticEgo
+
+    return SyntheticEgo(videos=5, seconds=4).materialise(tmp_path_factory.mktemp("videos")).path
+
+
+@pytest.fixture(scope="session")
+def ego_run(videos, tmp_path_factory):
+    spec = tiny.ego(videos) | {"baselines": ["glc"], "fast_paths": ["bfloat16", "onnx", "onnx_int8"]}
+    return gazeflow.run(spec, out=tmp_path_factory.mktemp("ego") / "run").folder

@@ -1,0 +1,88 @@
+"""Every registered temporal block with every registered GLF, with all weights randomised."""
+
+from itertools import product
+
+import pytest
+import torch
+
+from gazeflow.ego.architecture import Architecture
+from gazeflow.ego.contracts import Glf, TemporalBlock
+from gazeflow.ego.nets.causality import randomise
+from gazeflow.ego.nets.decoder import Decoder
+from gazeflow.plugin.registry import registry
+from tests import tiny
+
+HORIZON = 3
+every_combination = pytest.mark.parametrize(
+    ("temporal", "glf"), list(product(registry().names(TemporalBlock), registry().names(Glf)))
+)
+
+
+@pytest.fixture(autouse=True)
+def _no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def decoder_of(temporal, glf, mask="exact_horizon"):
+    size = {"width": 16, "layers": 2, "heads": 2, "context": 4}
+    architecture = Architecture(
+        temporal=temporal, glf=glf, mask={"type": mask, "horizon": HORIZON}, head={}, decoder=size
+    )
+    torch.manual_seed(0)
+    decoder = Decoder(architecture, features=12, grid=3).eval()
+    randomise(decoder)
+    return decoder
+
+
+def frames_moved(decoder, changed, teacher):
+    features = torch.randn(2, 16, 10, 12)
+    altered = features.clone()
+    altered[:, changed] = torch.randn_like(altered[:, changed])
+    return (
+        (decoder(altered, teacher=teacher) != decoder(features, teacher=teacher))
+        .any(0)
+        .flatten(1)
+        .any(1)
+        .nonzero()
+        .flatten()
+    )
+
+
+@every_combination
+def test_later_frames_leave_the_students_earlier_outputs_alone(temporal, glf):
+    assert frames_moved(decoder_of(temporal, glf, "lookahead"), slice(9, None), teacher=False)[0] == 9
+
+
+@every_combination
+def test_the_exact_horizon_teacher_sees_exactly_that_far_or_the_spec_is_refused(cli, temporal, glf):
+    spec = tiny.written(
+        tiny.ego() | {"temporal": temporal, "glf": glf, "mask": {"type": "exact_horizon", "horizon": HORIZON}}
+    )
+    if not (TemporalBlock.model_validate(temporal).mixes_time or Glf.model_validate(glf).mixes_time):
+        assert "Use `mask: causal`" in cli("validate", spec, status=2).stderr
+    else:
+        cli("validate", spec)
+        assert frames_moved(decoder_of(temporal, glf), 10, teacher=True)[0] == 10 - HORIZON
+
+
+def test_the_papers_mask_sees_the_horizon_once_for_each_layer():
+    assert frames_moved(decoder_of("divided", "dot", "lookahead"), 10, teacher=True)[0] == 10 - 2 * HORIZON
+
+
+@every_combination
+def test_padding_after_a_recordings_end_is_not_read(temporal, glf):
+    decoder, features = decoder_of(temporal, glf, "lookahead"), torch.randn(1, 10, 10, 12)
+    padded = decoder(features, (torch.arange(10) < 7)[None], teacher=True)
+    torch.testing.assert_close(padded[:, :7], decoder(features[:, :7], teacher=True), atol=1e-4, rtol=0)
+
+
+@every_combination
+def test_streaming_200_frames_equals_the_offline_pass(temporal, glf):
+    decoder, features = decoder_of(temporal, glf), torch.randn(1, 200, 10, 12)
+    state, streamed = decoder.start(), []
+    for frame in features.unbind(1):
+        logits, state = decoder.step(frame, state)
+        streamed.append(logits)
+    torch.testing.assert_close(torch.stack(streamed, 1), decoder(features), atol=1e-4, rtol=0)
+    assert [tensor.shape for tensor in state] == [tensor.shape for tensor in decoder.start()]

@@ -1,0 +1,48 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from gazeflow.face.label_checks import direction_findings
+from tests import tiny
+from tests.files import inspect
+
+FAULTS = {
+    "swapped": {"pitch": "yaw", "yaw": "pitch"},
+    "flipped_yaw": {"yaw": -pl.col("yaw")},
+    "flipped_pitch": {"pitch": -pl.col("pitch")},
+    "radians": {"pitch": pl.col("pitch").radians(), "yaw": pl.col("yaw").radians()},
+}
+
+
+def spoiled(table, fault, every=1):
+    rows = pl.read_csv(table).gather_every(every).with_columns(image=str(table.parent) + "/" + pl.col("image"))
+    rows.with_columns(**FAULTS.get(fault, {})).write_csv("labels.csv")
+    return "labels.csv"
+
+
+@pytest.mark.parametrize("fault", [*FAULTS, None])
+def test_faults_in_real_labels_are_caught_and_correct_ones_pass(cli, real_data, fault):
+    _, result = inspect(cli, "fiud", "face_table", spoiled(real_data / "pointing04/labels.csv", fault, every=19))
+    assert [line.split()[2] for line in result.stdout.splitlines() if "LOOKS WRONG" in line] == [f"({fault}):"] * bool(
+        fault
+    )
+
+
+def test_run_stops_before_training_unless_the_finding_is_intended(cli, photos):
+    spec = tiny.written(tiny.face(spoiled(photos, "flipped_yaw")))
+    stopped = cli("run", spec, status=2)
+    assert "intended: [flipped_yaw]" in stopped.stderr
+    assert "gaze_model" not in tiny.steps_run(stopped)
+    cli("run", spec, "--set", "data.intended=[flipped_yaw]")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_correct_labels_are_never_stopped_however_eyes_and_head_relate(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(200):
+        count = rng.integers(30, 400)
+        head = rng.normal(0, rng.uniform(2, 30), (count, 2))
+        # From eyes that follow the head, through independent ones, to eyes that hold one spot as the head turns.
+        eyes = rng.uniform(-1.1, 0.5) * head + rng.normal(0, rng.uniform(1, 20), (count, 2))
+        seen_eyes = rng.uniform(0.2, 1) * eyes + rng.normal(0, 4, (count, 2))
+        assert direction_findings(head + eyes, 0.8 * head + rng.normal(0, 3, (count, 2)), seen_eyes)[0] == {}

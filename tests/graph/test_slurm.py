@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from gazeflow.threads import cores
+from tests import tiny
+from tests.files import save
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif("GAZEFLOW_TEST_SLURM" not in os.environ, reason="run it inside tests/graph/with_slurm.sh"),
+]
+# Sums depend on the number of threads, so the jobs get as many as this process has.
+SLURM = ["--executor", "slurm", "--slurm", f"cpus_per_task={min(cores(), 2)}"]
+
+
+def test_an_ablation_through_slurm_gives_the_local_metrics(cli, videos, tmp_path, monkeypatch):
+    spec = tiny.written(tiny.ego(videos) | {"ablate": {"vary": {"mask.horizon": [0, 2]}}})
+    cli("ablate", spec, "--out", "local")
+    monkeypatch.setenv("GAZEFLOW_CACHE", str(tmp_path / "cache"))
+    assert "train_student" in tiny.steps_run(cli("ablate", spec, "--out", "cluster", *SLURM))
+    assert tiny.outcome(Path("cluster")) == tiny.outcome(Path("local"))
+
+
+def test_a_preempted_training_is_requeued_and_resumes(cli, videos, tmp_path, monkeypatch):
+    plugin = f"""
+import os, signal, time
+from gazeflow.api import hookimpl
+
+@hookimpl
+def gazeflow_event(event):
+    if event.kind == "epoch_finished" and "SLURM_JOB_ID" in os.environ:
+        restarts = os.environ.get("SLURM_RESTART_COUNT", "0")
+        with open({str(tmp_path / "epochs")!r}, "a") as log:
+            print(restarts, event.epoch, file=log)
+        if (restarts, event.epoch) == ("0", 2):
+            os.kill(os.getpid(), signal.SIGUSR2)  # What Slurm sends before it takes the node away.
+            time.sleep(60)
+"""
+    spec = tiny.written(tiny.ego(videos) | {"compute": {"device": "cpu", "checkpoint_seconds": 0}})
+    cli("run", spec, "--out", "local")
+    monkeypatch.setenv("GAZEFLOW_CACHE", str(tmp_path / "cache"))
+    cli("run", spec, "--set", "seed=1")
+    cli("run", spec, "--out", "cluster", "--plugin", save(Path("preempt.py"), plugin), *SLURM)
+    assert Path("epochs").read_text().splitlines() == ["0 1", "0 2", "1 2"]
+    assert tiny.outcome(Path("cluster")) == tiny.outcome(Path("local"))
+
+
+def test_one_training_spreads_over_a_jobs_tasks(cli, videos):
+    spec = tiny.written(tiny.ego(videos) | {"seed": 5})
+    cli("run", spec)
+    cli(
+        "run",
+        spec,
+        "--set",
+        "compute.devices=2",
+        "--out",
+        "cluster",
+        "--executor",
+        "slurm",
+        "--slurm",
+        "cpus_per_task=1",
+    )
+    assert '"ranks": 2' in Path("cluster/provenance.json").read_text()
