@@ -61,7 +61,9 @@ def test_streaming_one_frame(timed, device, precision):
 def our_steps(task, batch_size, device, way):
     if way == "compiled" and device.type == "cpu":
         pytest.skip("compilation is measured on a GPU")
-    trainer = Trainer(task, Train(epochs=1, batch_size=batch_size, lr=1e-5), Compute(device=device.type, compile=way == "compiled"), 0)
+    trainer = Trainer(
+        task, Train(epochs=1, batch_size=batch_size, lr=1e-5), Compute(device=device.type, compile=way == "compiled"), 0
+    )
     batches = trainer.batches()
     return lambda: trainer.step(*next(batches))
 
@@ -77,7 +79,9 @@ def test_an_ego_training_step(timed, device, way):
         timed("step/plain", lambda: plain.ego_step(encoder, decoder, optimizer, frames, labels), 3, device)
         return
     features = np.random.default_rng(0).standard_normal((13, 197, 384)).astype(np.float16)
-    task = EgoTask(decoder, SPEC.loss, 50 * batch, lambda index, rng: padded_window(features, gaze, np.ones(13, bool), 8, 5))
+    task = EgoTask(
+        decoder, SPEC.loss, 50 * batch, lambda index, rng: padded_window(features, gaze, np.ones(13, bool), 8, 5)
+    )
     timed(f"step/{way}", our_steps(task, batch, device, way), 5, device)
 
 
@@ -90,7 +94,12 @@ def test_a_face_training_step(timed, way):
         model = timm.create_model("resnet18", num_classes=3).to(device)
         optimizer, images = torch.optim.AdamW(model.parameters(), 1e-5), torch.rand(128, 3, 224, 224)
         target = torch.from_numpy(gaze[:128]).float()
-        timed("face_step/plain", lambda: plain.face_step(model, optimizer, images.to(device), target.to(device)), 30, device)
+        timed(
+            "face_step/plain",
+            lambda: plain.face_step(model, optimizer, images.to(device), target.to(device)),
+            30,
+            device,
+        )
         return
     data = Samples([crops], np.arange(len(gaze)) % 128, gaze)
     task = FaceTask(GazeNetwork(STUDENT, fresh=False), data, data, Augment(degrade=None))

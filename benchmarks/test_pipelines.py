@@ -79,7 +79,11 @@ class Files(torch.utils.data.Dataset):
         from torchvision import transforms
 
         self.paths = sorted(folder.rglob("*.jpg"))
-        augment = [transforms.RandomResizedCrop(224, (0.8, 1)), transforms.RandomHorizontalFlip(), transforms.ColorJitter(0.2)]
+        augment = [
+            transforms.RandomResizedCrop(224, (0.8, 1)),
+            transforms.RandomHorizontalFlip(),
+            transforms.ColorJitter(0.2),
+        ]
         self.transform = transforms.Compose([*augment, transforms.ToTensor(), transforms.Normalize(0.45, 0.225)])
 
     def __len__(self):
@@ -91,7 +95,10 @@ class Files(torch.utils.data.Dataset):
 
 def test_a_plain_face_epoch(timed, photos):
     model = timm.create_model("resnet18", num_classes=3)
-    optimizer, loader = torch.optim.AdamW(model.parameters(), 1e-5), torch.utils.data.DataLoader(Files(photos["index"]), 128, True)
+    optimizer, loader = (
+        torch.optim.AdamW(model.parameters(), 1e-5),
+        torch.utils.data.DataLoader(Files(photos["index"]), 128, True),
+    )
     timed("epoch/plain", lambda: [plain.face_step(model, optimizer, *batch) for batch in loader], 1)
 
 
@@ -144,14 +151,25 @@ def test_end_to_end_latency(timed, record, recipe, tmp_path, monkeypatch):
     monkeypatch.setenv("GAZEFLOW_CACHE", str(tmp_path / "cache"))
     sized = {"student": STUDENT.changed(pretrained=False).as_dict()}
     if recipe == "ego":
-        sized = {"encoder": {"pretrained": False}, "decoder": SPEC.decoder.as_dict(), "data": {"videos": 3, "seconds": 1}}
+        sized = {
+            "encoder": {"pretrained": False},
+            "decoder": SPEC.decoder.as_dict(),
+            "data": {"videos": 3, "seconds": 1},
+        }
     folder = gazeflow.run((tiny.face() if recipe == "fiud" else tiny.ego()) | sized, out=tmp_path / "run").folder
     model = gazeflow.load(folder)
     deployed = model.deployable
     # Barely trained weights may fail the check on validation data, which has no bearing on the time.
-    model._opened = in_8_bits(deployed.build(), deployed.example, deployed.outputs, tmp_path, deployed.batched), "onnx_int8"
+    model._opened = (
+        in_8_bits(deployed.build(), deployed.example, deployed.outputs, tmp_path, deployed.batched),
+        "onnx_int8",
+    )
     face = cv2.resize(drawn_faces(1, 1)[0][1], (300, 300))
-    clip = video(tmp_path / "clip.mp4", [np.pad(face, [(90, 90), (n + 60, 280 - n), (0, 0)], "edge") for n in range(201)], rate=30)
+    clip = video(
+        tmp_path / "clip.mp4",
+        [np.pad(face, [(90, 90), (n + 60, 280 - n), (0, 0)], "edge") for n in range(201)],
+        rate=30,
+    )
     decoded, stream = frames(clip), model.stream()
     times = timed(f"latency/{recipe}", lambda: stream.step(*next(decoded)[::-1]), 200)
     median, slow = 1000 * np.percentile(times, [50, 95])

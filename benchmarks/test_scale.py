@@ -17,8 +17,14 @@ def many_faces(folder, rows):
     faces = drawn_faces(10, 10)
     for place, (_, image) in enumerate(faces):
         save(folder / f"{place}.jpg", image)
-    table = pl.DataFrame([(f"{n}.jpg", face.pitch_deg, face.yaw_deg) for n, (face, _) in enumerate(faces)], ["image", "pitch", "yaw"], orient="row")
-    table[np.arange(rows) % len(faces)].with_columns(subject=pl.int_range(rows) * 20 // rows).write_csv(folder / "table.csv")
+    table = pl.DataFrame(
+        [(f"{n}.jpg", face.pitch_deg, face.yaw_deg) for n, (face, _) in enumerate(faces)],
+        ["image", "pitch", "yaw"],
+        orient="row",
+    )
+    table[np.arange(rows) % len(faces)].with_columns(subject=pl.int_range(rows) * 20 // rows).write_csv(
+        folder / "table.csv"
+    )
     return tiny.face(folder / "table.csv") | {"student": tiny.face()["student"] | {"size": 224}}
 
 
@@ -28,7 +34,9 @@ def many_hours(folder, recordings):
     pl.DataFrame({"time": np.arange(120_000) / 200, "x": 0.51234, "y": 0.41234}).write_csv(folder / "gaze.csv")
     for number in range(1, recordings):
         os.link(folder / "0.mp4", folder / f"{number}.mp4")
-    return tiny.ego(save(folder / "table.csv", "video,gaze\n" + "".join(f"{n}.mp4,gaze.csv\n" for n in range(recordings))))
+    return tiny.ego(
+        save(folder / "table.csv", "video,gaze\n" + "".join(f"{n}.mp4,gaze.csv\n" for n in range(recordings)))
+    )
 
 
 UP_TO_CROPS = """
@@ -53,11 +61,14 @@ INSPECT = ["-m", "gazeflow", "inspect"]
 def test_reading(benchmark, record, tmp_path, label, make, size, command):
     arguments = [sys.executable, *command, tiny.written(make(tmp_path, size), tmp_path / "spec.yaml")]
     # A child's peak starts from its parent's at the fork, so a small process stands between.
-    between = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    between = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
+    between += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 
     def run():
         started, environment = time.perf_counter(), os.environ | {"GAZEFLOW_CACHE": str(tmp_path / "cache")}
         printed = subprocess.check_output([sys.executable, "-c", between, *arguments], cwd=tmp_path, env=environment)
-        record[1].append(f"{label}: {time.perf_counter() - started:.0f} s, peak {int(printed.split()[-1]) / 1024:.0f} MB")
+        record[1].append(
+            f"{label}: {time.perf_counter() - started:.0f} s, peak {int(printed.split()[-1]) / 1024:.0f} MB"
+        )
 
     benchmark.pedantic(run)

@@ -52,8 +52,8 @@ def test_example_plugins_use_the_public_api_alone():
 def test_gpu_tests_and_benchmarks_need_only_the_light_dependencies():
     arguments = [
         "-q",
-        "-p",
-        "no:cacheprovider",
+        "--assert=plain",
+"--disable-plugin-autoload",
         "tests/training/test_devices.py",
         "benchmarks/test_networks.py",
         "-m",
@@ -61,6 +61,7 @@ def test_gpu_tests_and_benchmarks_need_only_the_light_dependencies():
         "-k",
         "float32 and cpu and lowers",
     ]
-    code = f"import sys, pytest; sys.modules.update(dict.fromkeys({NOT_ON_A_BARE_IMAGE.split()})); sys.exit(pytest.main({arguments}))"
+    code = f"import sys, pytest; sys.modules.update(dict.fromkeys({NOT_ON_A_BARE_IMAGE.split()}))"
+    code += f"; sys.exit(pytest.main({arguments}))"
     result = subprocess.run([sys.executable, "-c", code], cwd=tiny.ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

@@ -23,7 +23,7 @@ class Dataset(Component):
     split_shares_groups: ClassVar[bool] = False
     """Whether the data set's published split puts a person or session on two sides. It is then kept, with a note."""
 
-    max_skipped: float = Field(0.05, ge=0, le=1)
+    max_skipped: float = Field(default=0.05, ge=0, le=1)
     """The run stops if more than this share of the rows cannot be used."""
     intended: list[Finding] = []
     """Findings of `gazeflow inspect` that are true of this data, and should not stop a run."""

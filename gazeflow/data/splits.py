@@ -15,9 +15,9 @@ _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "
 class Split(Options):
     """How to split data that comes without a split, or without a part of one."""
 
-    val: float = Field(0.15, gt=0, lt=1)
+    val: float = Field(default=0.15, gt=0, lt=1)
     """The share of people or recordings held out for validation."""
-    test: float = Field(0.2, gt=0, lt=1)
+    test: float = Field(default=0.2, gt=0, lt=1)
     """The share held out for testing."""
     seed: int = 0
     """Apart from the spec's seed, so that all seeds and variants are tested on the same samples."""

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from gazeflow.errors import InputError, suggest
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
 _EMPTY = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
-_GROUPED = r"^[-+]?[1-9]\d{0,2}(SEP\d{3})+$"
+_GROUPED = r"^[-+]?[1-9]\d{0,2}([MARK]\d{3})+$"
 
 Columns = Mapping[str, str | Sequence[str]]
 """Our name for each column, with the header or headers that it may have in the file."""
@@ -46,7 +47,7 @@ class Table:
         """A column as floats, NaN where a cell is empty or not a number."""
         column = self.cells[name]
         values = column.cast(pl.Float64, strict=False)
-        if values.null_count() > column.null_count() or self.decimal == ",":
+        if values.null_count() > column.null_count() or self.decimal == "," or self._decimal_commas:
             values = self._as_python_writes(name).cast(pl.Float64, strict=False)
         array = values.fill_null(np.nan).to_numpy()
         return np.where(np.isfinite(array), array, np.nan)
@@ -68,27 +69,33 @@ class Table:
             )
         return values.to_numpy()
 
+    @cached_property
+    def _decimal_commas(self) -> bool:
+        """Whether any column surely has them, which settles a column of values such as 1,234 or 1.234."""
+        return any(_surely_decimal(",", column).any() for column in self.cells.drop("line"))
+
     def _as_python_writes(self, name: str) -> pl.Series:
         column = self.cells[name].str.replace_all("[−–]", "-").str.replace_all(r"[°\s'’]", "")
         column = column.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.+\d)-$", "-$1")
-        numeric = column.str.contains(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$")
-        commas, points = (
-            numeric & column.str.contains(",", literal=True),
-            numeric & column.str.contains(".", literal=True),
-        )
-        # A mark is surely decimal where it comes last and cannot be grouping thousands.
-        by_comma = commas & column.str.contains(r",[^.]*$") & ~column.str.contains(_GROUPED.replace("SEP", ","))
-        by_point = points & column.str.contains(r"\.[^,]*$") & ~column.str.contains(_GROUPED.replace("SEP", r"\."))
-        decimal = self.decimal or ("," if by_comma.any() else ".")
-        clash = by_point if decimal == "," else by_comma if self.decimal or by_point.any() else commas
+        comma, point = _surely_decimal(",", column), _surely_decimal(".", column)
+        decimal = self.decimal or ("," if comma.any() or (self._decimal_commas and not point.any()) else ".")
+        clash = point if decimal == "," else comma
+        if decimal == "." and not (self.decimal or point.any()):
+            clash = column.str.contains(_GROUPED.replace("MARK", ","))
         if clash.any():
             row = int(clash.arg_true()[0])
             raise InputError(
                 f"{self.where(row)}: cannot tell whether the mark in '{self.cells[name][row]}' is decimal or groups "
-                'thousands. Write all numbers one way, and set `data.decimal` to "," or ".".'
+                'thousands. Write all numbers one way, or set `data.decimal` to "," or ".".'
             )
         column = column.str.replace_all("." if decimal == "," else ",", "", literal=True)
         return column.str.replace(",", ".", literal=True)
+
+
+def _surely_decimal(mark: str, column: pl.Series) -> pl.Series:
+    """Numbers in which this mark comes last, and cannot be grouping thousands."""
+    number = column.str.contains(rf"^[-+]?[\d.,]*[{mark}]\d+([eE][-+]?\d+)?$")
+    return number & ~column.str.contains(_GROUPED.replace("MARK", mark))
 
 
 def read_table(

@@ -59,7 +59,7 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
 def _differences(
     runtimes: tuple[OnnxRuntime, TorchRuntime], example: list[np.ndarray], batched: bool
 ) -> Iterator[float]:
-    """At other batch sizes; or, for a stream, over several steps, each runtime with its own state."""
+    """At other batch sizes, or over several steps of a stream."""
     first, *state = example
     states = [state, state]
     for step in range(3 if batched else _CHECKED_STEPS):
@@ -72,7 +72,7 @@ def _differences(
 
 
 def quantise(source: Path, target: Path, examples: Sequence[dict[str, np.ndarray]]) -> None:
-    """With `examples`, convolutions get fixed ranges measured on them. Without, matrix products find theirs per call."""
+    """With `examples`, convolutions get fixed ranges measured on them. Without, matrix products find their own."""
     import_onnxruntime()
     from onnxruntime import quantization
 

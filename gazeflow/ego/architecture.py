@@ -11,22 +11,22 @@ from gazeflow.plugin.options import Options
 class DecoderSize(Options):
     """Shared by all temporal blocks, so that changing the block changes nothing else. The defaults are the paper's."""
 
-    width: int = Field(384, ge=8, le=4096)
+    width: int = Field(default=384, ge=8, le=4096)
     """Channels of a token."""
-    layers: int = Field(6, ge=1, le=64)
+    layers: int = Field(default=6, ge=1, le=64)
     """Temporal blocks."""
-    heads: int = Field(6, ge=1)
+    heads: int = Field(default=6, ge=1)
     """Attention heads."""
-    context: int = Field(8, ge=1, le=256)
+    context: int = Field(default=8, ge=1, le=256)
     """The frames that a layer sees, the present included, and the frames that one training window scores."""
 
 
 class Head(Options):
     """A 1×1 convolution over the token grid, upsampled to 64×64, under a softmax."""
 
-    temperature: float = Field(2.0, gt=0)
+    temperature: float = Field(default=2.0, gt=0)
     """Of the softmax."""
-    subgrid: int = Field(1, ge=1, le=8)
+    subgrid: int = Field(default=1, ge=1, le=8)
     """Each token predicts this many cells a side, so a peak can fall between patch centres. The paper has 1."""
 
 

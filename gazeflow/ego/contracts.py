@@ -23,7 +23,7 @@ class Encoder(Component):
 
     kind = "encoder"
 
-    size: int = Field(224, ge=16, le=1024)
+    size: int = Field(default=224, ge=16, le=1024)
     """The side to which frames are resized, in pixels."""
 
     @abstractmethod

@@ -33,5 +33,5 @@ class DinoV2(DinoV3):
 
     model: TimmName = "vit_small_patch14_dinov2.lvd142m"
     """Any of timm's vision transformers."""
-    size: int = Field(196, ge=16, le=1024)
+    size: int = Field(default=196, ge=16, le=1024)
     """The side to which frames are resized: a multiple of the patch size."""

@@ -19,7 +19,7 @@ class Lookahead(Mask):
 
     name = "lookahead"
 
-    horizon: int = Field(5, ge=0, le=256)
+    horizon: int = Field(default=5, ge=0, le=256)
     """In frames, after the stride."""
 
     def reach(self, layer: int, layers: int, context: int) -> Reach:

@@ -13,9 +13,9 @@ Framing = Literal["whole", "centre"]
 class Frames(Options):
     """Which frames are used, and what part of each."""
 
-    stride: int = Field(8, ge=1, le=1000)
+    stride: int = Field(default=8, ge=1, le=1000)
     """In frames of the training videos' usual rate. It is stored in seconds, and so applies to any other rate."""
-    phases: int = Field(1, ge=1, le=1000)
+    phases: int = Field(default=1, ge=1, le=1000)
     """How many of the `stride` interleaved sequences to use. With all of them, every frame is trained on and scored."""
     protocol: Literal["recordings", "glc"] = "recordings"
     """`recordings` scores whole recordings, uncropped. `glc` uses a centre crop, and GLC's one test window a clip."""
@@ -38,7 +38,7 @@ class Loss(Options):
     """The teacher against the label. Without it, nothing trains the weights that read the future."""
     direction: Literal["prediction_first", "target_first"] = "prediction_first"
     """KL(prediction ‖ target), as GLC has it, gives sharp maps. The other way gives broad ones."""
-    burn_in: int = Field(4, ge=0, le=256)
+    burn_in: int = Field(default=4, ge=0, le=256)
     """Unscored frames before each training window, so that training sees states as deep as a stream's."""
 
 
@@ -47,5 +47,5 @@ class Augment(Options):
 
     flip: bool = False
     """Mirror half of the windows."""
-    crop: float = Field(1.0, gt=0, le=1)
+    crop: float = Field(default=1.0, gt=0, le=1)
     """The smallest random crop, as a share of each side."""

@@ -49,7 +49,7 @@ class EgoSpec(Spec):
     """An epoch has one window for each `decoder.context` frames in use."""
     baselines: list[EgoBaseline] = []
     """Trained beside the student. Constant maps and the teacher are always scored."""
-    metrics: list[EgoMetric] = Field([F1(), Auc(), Aae(), LikelihoodGain(), Confidence()], min_length=1)
+    metrics: list[EgoMetric] = Field(default=[F1(), Auc(), Aae(), LikelihoodGain(), Confidence()], min_length=1)
     """Over frames with valid gaze."""
 
     @property
@@ -66,5 +66,5 @@ class EgoSpec(Spec):
             yield "frames.phases", "can be at most `frames.stride`"
         if not (self.loss.student or self.loss.teacher):
             yield "loss", "no term uses the labels"
-        if self.train.batch_size < 2 * self.compute.devices * self.compute.nodes:
-            yield "train.batch_size", "each device needs at least two samples"
+        if self.train.batch_size < self.compute.devices * self.compute.nodes:
+            yield "train.batch_size", "each device needs at least one sample"

@@ -33,7 +33,7 @@ class McDropout(Baseline):
 
     name = "mc_dropout"
 
-    passes: int = Field(30, ge=2, le=1000)
+    passes: int = Field(default=30, ge=2, le=1000)
     """Stochastic passes."""
 
     def predict(self, networks: "Sequence[GazeNetwork]", crops: "Tensor") -> "tuple[Tensor, Tensor]":
@@ -48,11 +48,11 @@ class McDropout(Baseline):
 
 
 class Ensemble(Baseline):
-    """The spread of gaze models trained from different seeds."""
+    """The spread of gaze models trained from the spec's seed and the ones after it."""
 
     name = "ensemble"
 
-    members: int = Field(5, ge=2, le=50)
+    members: int = Field(default=5, ge=2, le=50)
     """Gaze models."""
 
     def networks(self) -> int:

@@ -84,9 +84,9 @@ class Student(Component):
 
     kind = "student"
 
-    size: int = Field(96, ge=16, le=1024)
+    size: int = Field(default=96, ge=16, le=1024)
     """The side of the face crop, in pixels."""
-    gaze_dropout: float = Field(0.2, ge=0, lt=1)
+    gaze_dropout: float = Field(default=0.2, ge=0, lt=1)
     """Dropout before the gaze head. MC dropout samples it."""
 
     @abstractmethod

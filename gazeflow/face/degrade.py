@@ -27,7 +27,7 @@ class Degrade(Options):
     """Over-exposure."""
     compression: Chance = 0
     """Coarse JPEG blocks."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Of stored degraded images."""
 
     def apply(self, pixels: np.ndarray, rng: np.random.Generator, box: np.ndarray | None = None) -> np.ndarray:

@@ -60,8 +60,8 @@ class _Fold:
             },
             {"index": data.index, "landmarks": data.landmarks},
         )
-        degrade = None if external else spec.augment.degrade
-        copies = [data.degraded(degrade, copy) for copy in range(distillation.degraded_copies)] if degrade else []
+        count = 0 if external else distillation.degraded_copies
+        copies = [data.degraded(distillation.degrade, copy) for copy in range(count)]
         self.crops = [data.crops, *(crops for crops, _ in copies)]
         factors = [data.factors, *(factors for _, factors in copies)]
         self.network = {"student": spec.student, "compute": spec.compute}
@@ -73,7 +73,7 @@ class _Fold:
             start: dict[str, Step] = {}
         else:
             start = {"start": self.curves.setdefault("gaze model", self.gaze_model(0))}
-            inputs = {"split": self.split, "crops": self.crops, "network": start["start"]}
+            inputs: dict[str, Any] = {"split": self.split, "crops": self.crops, "network": start["start"]}
             options = {**self.network, "mirror": distillation.model_factors}
             self.errors = Step("errors", f"{_STEPS}.infer:errors", options, inputs)
         self.teacher = Step(
@@ -93,9 +93,10 @@ class _Fold:
             self.predictions[baseline.name] = self._predict(baseline, self._networks(baseline))
 
     def gaze_model(self, member: int) -> Step:
-        name = "ensemble_member" if member else "gaze_model"
+        """An ensemble's members are the gaze models of the next seeds, so neighbouring seeds share them."""
+        options = {**self.training, "seed": self.spec.seed + member}
         inputs = {"split": self.split, "crops": self.data.crops}
-        return Step(name, f"{_STEPS}.train:gaze", {**self.training, "member": member}, inputs, trains=self.spec.compute)
+        return Step("gaze_model", f"{_STEPS}.train:gaze", options, inputs, trains=self.spec.compute)
 
     def _stage(self, name: str, function: str, stage: Stage, options: dict[str, Any], inputs: dict[str, Any]) -> Step:
         options = {**self.training, "stage": stage, **options}
@@ -129,7 +130,7 @@ class _Fold:
         ]
 
     def _predict(self, baseline: Baseline | None, networks: list[Step]) -> Step:
-        inputs = {
+        inputs: dict[str, Any] = {
             "split": self.split,
             "networks": networks,
             "crops": [each.crops for each in [self.data, *self.others]],

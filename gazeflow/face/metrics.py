@@ -40,7 +40,7 @@ class KeptError(FaceMetric):
 
     name = "kept_error"
 
-    keep: float = Field(0.8, gt=0, le=1)
+    keep: float = Field(default=0.8, gt=0, le=1)
     """The share of samples to keep."""
 
     def compute(self, error_deg: np.ndarray, uncertainty: np.ndarray) -> float:

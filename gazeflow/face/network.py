@@ -29,7 +29,7 @@ class GazeNetwork(nn.Module):
         with torch.no_grad():
             probe = self.backbone(torch.zeros(2, 3, student.size, student.size))
         student.expect_shape("features", probe, (2, getattr(probe, "shape", [0])[-1]))
-        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone.to(memory_format=torch.channels_last)
         self.dropout = nn.Dropout(student.gaze_dropout)
         # A vector, not two angles, so that gaze which faces backwards has no seam at ±180°.
         self.gaze_head = nn.Linear(probe.shape[1], 3)

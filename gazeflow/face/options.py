@@ -19,7 +19,7 @@ class PersonSplit(Split):
 
     folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] | Literal["leave_one_out"] | None = None
     """Cross-validate: test each person once, and pool the predictions. The data's own split is then ignored."""
-    fold: int | None = Field(None, ge=0)
+    fold: int | None = Field(default=None, ge=0)
     """Run only this fold, counted from 0."""
 
 
@@ -28,11 +28,11 @@ class Augment(Options):
 
     flip: bool = True
     """Mirror half of the crops, and their yaw."""
-    shift: float = Field(0.06, ge=0, le=0.5)
+    shift: float = Field(default=0.06, ge=0, le=0.5)
     """The largest shift, as a share of the crop."""
-    zoom: float = Field(0.12, ge=0, le=0.5)
+    zoom: float = Field(default=0.12, ge=0, le=0.5)
     """The largest change of scale."""
-    colour: float = Field(0.2, ge=0, lt=1)
+    colour: float = Field(default=0.2, ge=0, lt=1)
     """The largest change of brightness, and half that of each channel."""
     degrade: Degrade | None = Degrade()
     """Spoil training crops, so that errors in training resemble those in use. `null` is the paper's form."""
@@ -62,9 +62,9 @@ class Loss(Options):
     """The ranking of σ by the true errors. Beyond the paper."""
     likelihood: Weight = 0.0
     """The negative log-likelihood of the true error under σ. Beyond the paper."""
-    margin: float = Field(0.1, ge=0)
+    margin: float = Field(default=0.1, ge=0)
     """Of both ranking terms, in `unit_deg`."""
-    unit_deg: float = Field(10.0, gt=0)
+    unit_deg: float = Field(default=10.0, gt=0)
     """Errors and σ are divided by this in the loss, which keeps the squared terms from swamping the others."""
 
 
@@ -77,7 +77,7 @@ class Distillation(Options):
     """The uncertainty head learns from the teacher."""
     loss: Loss = Loss()
     """The terms of both stages."""
-    degraded_copies: int = Field(2, ge=0, le=16)
+    degraded_copies: int = Field(default=2, ge=0, le=16)
     """Stored copies of the data under `augment.degrade`, from which the teacher learns what degradation costs."""
     model_factors: bool = False
     """Give the teacher two more factors: the gaze model's disagreement under mirroring, and its angle off axis."""

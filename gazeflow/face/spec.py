@@ -28,7 +28,7 @@ class FiudSpec(Spec):
     split: PersonSplit = PersonSplit()
     """How people are split."""
     factors: list[FactorExtractor] = Field(
-        [Illumination(), Sharpness(), Geometry(), HeadPose(), Eyes(), Iris()], min_length=1
+        default=[Illumination(), Sharpness(), Geometry(), HeadPose(), Eyes(), Iris()], min_length=1
     )
     """What the teacher sees."""
     teacher: Teacher = LightGBM()
@@ -43,11 +43,11 @@ class FiudSpec(Spec):
     """Random changes to training crops."""
     distillation: Distillation = Distillation()
     """How the uncertainty head is taught."""
-    coverage: float = Field(0.9, gt=0, lt=1)
+    coverage: float = Field(default=0.9, gt=0, lt=1)
     """The share of true gazes that each prediction's cone should hold."""
     baselines: list[Baseline] = [Nll(), McDropout(), Ensemble()]
     """Scored beside FIUD. None by default with `gaze_model`."""
-    metrics: list[FaceMetric] = Field([AngularError(), Spearman(), Ause(), KeptError()], min_length=1)
+    metrics: list[FaceMetric] = Field(default=[AngularError(), Spearman(), Ause(), KeptError()], min_length=1)
     """Each is reported on all test samples and, ending in `_face_found`, on those with landmarks."""
 
     def conflicts(self) -> Iterable[tuple[str, str]]:

@@ -37,6 +37,8 @@ class Samples:
 class FaceTask(Task):
     """Trains the gaze alone. The subclasses change the loss."""
 
+    smallest_batch = 2  # For batch norm.
+
     def __init__(
         self, network: GazeNetwork, data: Samples, held_out: Samples, augment: Augment, backbone_lr_scale: float = 1.0
     ) -> None:
@@ -96,7 +98,7 @@ class FaceTask(Task):
             crops = torch.from_numpy(self.held_out.crops[0][self.held_out.rows[part]]).to(device)
             gaze = self.network.gaze(self.network.features(crops)).cpu()
             errors.append(losses.angle_deg(gaze, torch.from_numpy(self.held_out.gaze[part]).float()))
-        return {"validation error (°)": float(torch.cat(errors).mean())}
+        return {"validation error (°)": torch.cat(errors).mean().item()}
 
 
 class DistillationTask(FaceTask):

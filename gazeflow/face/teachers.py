@@ -15,13 +15,13 @@ class LightGBM(Teacher):
 
     name = "lightgbm"
 
-    trees: int = Field(200, ge=1)
+    trees: int = Field(default=200, ge=1)
     """Boosting rounds."""
-    lr: float = Field(0.03, gt=0)
+    lr: float = Field(default=0.03, gt=0)
     """The learning rate."""
-    leaves: int = Field(15, ge=2, le=4096)
+    leaves: int = Field(default=15, ge=2, le=4096)
     """The most leaves in a tree."""
-    min_leaf: int = Field(30, ge=1)
+    min_leaf: int = Field(default=30, ge=1)
     """The fewest samples in a leaf."""
 
     def fit(self, factors: np.ndarray, error_deg: np.ndarray, seed: int, folder: Path) -> None:
@@ -65,11 +65,11 @@ class CatBoost(Teacher):
 
     name = "catboost"
 
-    trees: int = Field(300, ge=1)
+    trees: int = Field(default=300, ge=1)
     """Boosting rounds."""
-    lr: float = Field(0.03, gt=0, le=1)
+    lr: float = Field(default=0.03, gt=0, le=1)
     """The learning rate."""
-    depth: int = Field(4, ge=1, le=16)
+    depth: int = Field(default=4, ge=1, le=16)
     """Of each tree."""
 
     def fit(self, factors: np.ndarray, error_deg: np.ndarray, seed: int, folder: Path) -> None:

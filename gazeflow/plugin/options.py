@@ -38,6 +38,8 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
         protected_namespaces=(),
         defer_build=True,
+        # Or a default of 0 and a written 0.0 would be two cache keys.
+        validate_default=True,
     )
 
     @model_validator(mode="before")

@@ -72,7 +72,7 @@ class Spec(Options):
     """Seeds weights, batches and augmentation. Splits and generated data have seeds of their own."""
     compute: Compute = Compute()
     """Where and how training runs."""
-    resamples: int = Field(500, ge=20, le=100_000)
+    resamples: int = Field(default=500, ge=20, le=100_000)
     """Bootstrap resamples behind each interval."""
     fast_paths: list[FastPath] = ["bfloat16", "onnx", "onnx_int8"]
     """Runtimes to check on validation data, for `predict` to choose from. By default an ablation checks none."""

@@ -25,7 +25,7 @@ class _Generator(GenerateJsonSchema):
 
 def spec_schema() -> dict[str, Any]:
     components = registry().of(Component)
-    contracts = {base for cls in components for base in cls.__mro__ if "kind" in base.__dict__}
+    contracts: set[type[Component]] = {base for cls in components for base in cls.__mro__ if "kind" in base.__dict__}
     specs = {recipe.name: recipe().spec_class() for recipe in registry().of(Recipe)}
     models: list[type[Options]] = [
         *specs.values(),

@@ -26,7 +26,7 @@ def validate_spec(tree: dict[str, Any], name: str, mistakes: list[str]) -> Spec 
         mistakes.append(f"{getattr(typo, 'where', name)}: recipe: this key is required, as in `recipe: fiud`.{hint}")
         return None
     head = validate_block(_Head, {key: value for key, value in tree.items() if key == "recipe"}, name, mistakes)
-    spec = head and validate_block(head.recipe.spec_class(), tree, name, mistakes)
+    spec = validate_block(head.recipe.spec_class(), tree, name, mistakes) if head else None
     if spec:
         mistakes += [f"{locate(tree, key.split('.'), name)}: {key}: {message}" for key, message in spec.conflicts()]
     return spec
@@ -49,7 +49,7 @@ def locate(tree: Any, path: Sequence[str | int], where: str) -> str:
             where = getattr(next(key for key in tree if key == part), "where", where)
         elif not (isinstance(tree, list) and isinstance(part, int)):
             break
-        tree = tree[part]  # type: ignore[index]
+        tree = tree[part]
     return tree.where if isinstance(tree, Text) else where
 
 

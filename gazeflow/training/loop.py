@@ -94,10 +94,10 @@ class Trainer:
         self.task, self.train, self.seed = task, train, seed
         self.fabric, self.precision = _launch(compute)
         self.batch_size = min(train.batch_size, task.samples)
-        if self.batch_size < 2 * self.fabric.world_size:
+        if self.batch_size < task.smallest_batch * self.fabric.world_size:
             raise InputError(
-                f"A batch holds {self.batch_size} samples, and each of {self.fabric.world_size} devices needs two. "
-                "Raise `train.batch_size`, or give more training data."
+                f"A batch holds {self.batch_size} samples, and each of {self.fabric.world_size} devices needs "
+                f"{task.smallest_batch}. Raise `train.batch_size`, or give more training data."
             )
         self.steps_per_epoch = task.samples // self.batch_size
         self.steps = self.steps_per_epoch * train.epochs

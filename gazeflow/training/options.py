@@ -17,30 +17,30 @@ class Compute(Options):
     """`auto` takes CUDA, then MPS, then the CPU."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """Of training. `auto` is mixed precision on CUDA and on CPUs with bfloat16 units. Scoring is always float32."""
-    devices: int = Field(1, ge=1, le=64)
+    devices: int = Field(default=1, ge=1, le=64)
     """Devices per node for one training, under DDP. `train.batch_size` is shared among them."""
-    nodes: int = Field(1, ge=1, le=1024)
+    nodes: int = Field(default=1, ge=1, le=1024)
     """Nodes for one training. More than one needs Slurm."""
     compile: bool = False
     """Use `torch.compile`. It pays off on long GPU runs."""
-    inference_batch: int = Field(64, ge=1)
+    inference_batch: int = Field(default=64, ge=1)
     """Images in a batch when nothing is being trained."""
-    checkpoint_seconds: float = Field(60, ge=0)
+    checkpoint_seconds: float = Field(default=60, ge=0)
     """The most training that an interruption can lose."""
 
 
 class Train(Options):
     """AdamW, with a linear warm-up and then cosine decay."""
 
-    epochs: int = Field(10, ge=1, le=100_000)
+    epochs: int = Field(default=10, ge=1, le=100_000)
     """Passes over the training data."""
-    batch_size: int = Field(32, ge=2)
+    batch_size: int = Field(default=32, ge=1)
     """Samples in a step, over all devices."""
-    lr: float = Field(1e-3, gt=0)
+    lr: float = Field(default=1e-3, gt=0)
     """The peak learning rate."""
-    weight_decay: float = Field(1e-5, ge=0)
+    weight_decay: float = Field(default=1e-5, ge=0)
     """On weight matrices, not on biases and norms."""
-    warmup_epochs: float = Field(0.5, ge=0)
+    warmup_epochs: float = Field(default=0.5, ge=0)
     """At most half of the training."""
-    clip_norm: float | None = Field(None, gt=0)
+    clip_norm: float | None = Field(default=None, gt=0)
     """The largest gradient norm, if any."""

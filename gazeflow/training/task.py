@@ -28,6 +28,8 @@ class Task(nn.Module):
 
     samples: int
     """The length of an epoch."""
+    smallest_batch = 1
+    """On each device."""
 
     def sample(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Load one sample. Called on loader threads; all randomness comes from `rng`."""

@@ -56,6 +56,10 @@ def test_options_settle_what_the_file_leaves_open(tmp_path):
     assert read(tmp_path / "t.csv", content, decimal=".", encoding="utf-16") == [("ç.jpg", 1, 1234)]
 
 
+def test_one_columns_decimal_commas_settle_anothers_thousands(tmp_path):
+    assert read(tmp_path / "t.csv", "image;pitch;yaw\na.jpg;1.250;0,5\n") == [("a.jpg", 1250, 0.5)]
+
+
 def test_unquoted_decimal_commas_never_shift_into_the_next_column(tmp_path):
     skips = Skips()
     rows = read(tmp_path / "t.csv", "image,pitch,yaw\n\na.jpg,1,5,20\nb.jpg,2\nc.jpg,3,\n", skips)

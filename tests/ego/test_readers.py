@@ -48,16 +48,18 @@ def test_egteas_protocol_on_both_sample_layouts(cli, real_data, tmp_path, sessio
 
 def test_the_real_player_export_lands_on_the_vendors_ring(cli, real_data):
     samples, _ = inspect(cli, "ego", "pupil_player", real_data / "pupil_player_export")
-    distances = []
+    greenness = []
     for (_, pixels), (x, y, valid) in zip(
         frames(real_data / "pupil_player_export/world.mp4"), samples["x", "y", "valid"].rows(), strict=True
     ):
-        red, green, blue = pixels.astype(int).transpose(2, 0, 1)
-        ring = np.argwhere((red > 170) & (green < 70) & (red > blue + 70))
-        if valid and len(ring):
-            distances.append(np.linalg.norm(ring - [y * pixels.shape[0], x * pixels.shape[1]], axis=1).min())
-    assert len(distances) > 50
-    assert max(distances) < 5
+        # Player fills its ring with translucent green, 20 pixels in radius. Look on a circle of 8 around the point.
+        if valid:
+            turn = np.linspace(0, 2 * np.pi, 16)
+            rows, columns = y * pixels.shape[0] + 8 * np.sin(turn), x * pixels.shape[1] + 8 * np.cos(turn)
+            red, green, _ = pixels[rows.astype(int), columns.astype(int)].astype(int).T
+            greenness.append(np.median(green - red))
+    assert len(greenness) > 50
+    assert min(greenness) > 25
 
 
 def test_the_other_real_exports_load(cli, real_data):

@@ -40,6 +40,7 @@ def test_metrics(reference, case):
         tally.add(heatmap[None], gaze[None, :2])
     ours = summarise(metrics, tally.measured(), {})
     expected = [*reference[f"{case}.f1_recall_precision_threshold"], reference[f"{case}.auc"], reference[f"{case}.aae"]]
+    expected = list(map(float, expected))
     found = [
         ours["f1"] / 100,
         ours["recall"] / 100,

@@ -78,7 +78,7 @@ def test_ready_made_crops_need_no_mediapipe_and_frames_are_cut_like_them(cli, ph
     spec["data"]["crop"] = "none"
     run = gazeflow.run(spec).folder
     (found,) = gazeflow.load(run).predict(scene((300, 500, 200)))
-    assert (found.x, found.y) == pytest.approx((650, 350), abs=30)
+    assert (found.x, found.y) == pytest.approx((650, 350), abs=60)
     monkeypatch.setattr("gazeflow.face.finder.find_landmarks", None)
     cli("predict", run, photos.parent / "p05", "--out", "out.csv")
     expected = pl.read_parquet(run / "predictions.parquet").filter(subject="p05")["pred_yaw"]

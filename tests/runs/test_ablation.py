@@ -96,9 +96,9 @@ def hostile_runs(photos, videos, tmp_path_factory):
     table = shutil.copytree(photos.parent, folder / "photos") / "labels.csv"
     pl.read_csv(table).with_columns(pl.col("subject").replace(["p04", "p05"], HOSTILE)).write_csv(table)
     subsets = {
-        "recording": [f"scene00{n}" for n in range(5) for _ in HOSTILE],
-        "frame": [0, 3] * 5,
-        "subset": HOSTILE * 5,
+        "recording": [f"scene00{n}" for n in range(5) for _ in range(4)],
+        "frame": [0, 3, 6, 9] * 5,
+        "subset": HOSTILE * 10,
     }
     pl.DataFrame(subsets).write_csv(folder / "subsets.csv")
     ego = tiny.ego(videos) | {"ablate": {"variants": {HOSTILE[0]: {}, HOSTILE[1]: {"glf": "none"}}}}

@@ -11,6 +11,7 @@ from gazeflow.spec.load import load_study
 from tests import tiny
 from tests.files import save
 
+LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n} ,' * 9}]\n" for n in range(12))
 BUNDLED = sorted([*tiny.ROOT.glob("specs/**/*.yaml"), *tiny.ROOT.glob("examples/*.yaml")])
 
 
@@ -47,7 +48,8 @@ metrics: [f1]
 def test_extends_set_and_paths(tmp_path):
     for name in ("base/labels.csv", "mine.csv"):
         save(tmp_path / name, "")
-    base = "recipe: fiud\ndata: {type: face_table, path: labels.csv}\nteacher: {type: lightgbm, trees: 7}\ntrain: {lr: 1e-4}\n"
+    base = "recipe: fiud\ndata: {type: face_table, path: labels.csv}\n"
+    base += "teacher: {type: lightgbm, trees: 7}\ntrain: {lr: 1e-4}\n"
     save(tmp_path / "base/base.yaml", base)
     child = save(tmp_path / "child/child.yaml", "extends: ../base/base.yaml\ntrain: {epochs: 3}\nteacher: lightgbm\n")
     spec = load_study(child).spec
@@ -68,7 +70,7 @@ def test_a_partial_block_keeps_the_recipes_own_defaults():
 
 
 @pytest.mark.parametrize(("text", "cause"), [
-    ("a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(f"{k}: &{k} [{f'*{j},' * 9}]\n" for j, k in zip("abcdefgh", "bcdefghi", strict=True)), "aliases expanded"),
+    (LAUGHS, "aliases expanded"),
     ("a: &a [*a]", "nest"),
     ("a: " + "[" * 500 + "]" * 500, "nest"),
     ("# " + "x" * 70_000, "at most 64 KB"),

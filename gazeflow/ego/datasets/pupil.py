@@ -54,7 +54,7 @@ class PupilCloud(Exports):
 
     name = "pupil_cloud"
 
-    frame_size: list[int] | None = Field(None, min_length=2, max_length=2)
+    frame_size: list[int] | None = Field(default=None, min_length=2, max_length=2)
     """The scene camera's width and height in pixels, if the video has been resized or is absent."""
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
@@ -86,7 +86,7 @@ class PupilPlayer(Exports):
 
     name = "pupil_player"
 
-    min_confidence: float = Field(0.6, ge=0, le=1)
+    min_confidence: float = Field(default=0.6, ge=0, le=1)
     """Samples below this are not valid."""
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:

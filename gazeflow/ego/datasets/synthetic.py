@@ -24,11 +24,11 @@ class SyntheticEgo(VideoDataset):
     name = "synthetic_ego"
     generated = True
 
-    videos: int = Field(40, ge=1, le=10_000)
+    videos: int = Field(default=40, ge=1, le=10_000)
     """Each has its own table and objects."""
-    seconds: float = Field(16, ge=1, le=3600)
+    seconds: float = Field(default=16, ge=1, le=3600)
     """The length of each."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Of the scenes."""
 
     def materialise(self, folder: Path) -> VideoDataset:
@@ -46,7 +46,13 @@ class SyntheticEgo(VideoDataset):
                 for frame in range(round(self.seconds * FRAME_RATE)):
                     pixels, gaze, hand_visible = next(moments)
                     video.write(pixels, frame / FRAME_RATE)
-                    rows.writerow([frame / FRAME_RATE, *gaze.round(4), "hand" if hand_visible else "no_hand"])
+                    rows.writerow(
+                        [
+                            frame / FRAME_RATE,
+                            *np.where(np.isnan(gaze), "", gaze.round(4).astype(str)),
+                            "hand" if hand_visible else "no_hand",
+                        ]
+                    )
             video.close()
             return f"{name}.mp4,{name}.csv\n"
 

@@ -101,7 +101,7 @@ def _read(
     sample = match(times, clock)
     # Row -1 is what a frame without a sample gets.
     xy = np.vstack([gaze.xy, [np.nan, np.nan]])[sample]
-    subset = [recording.subset] * len(clock) if gaze.subset is None else np.append(gaze.subset, [None])[sample].tolist()  # type: ignore[arg-type]
+    subset = [recording.subset] * len(clock) if gaze.subset is None else np.append(gaze.subset, [None])[sample].tolist()
     table = pl.DataFrame(
         {
             "recording": pl.repeat(recording.name, len(clock), eager=True),

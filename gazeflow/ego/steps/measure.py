@@ -86,7 +86,8 @@ def decoder(
     runner = _Runner(model.to(device), frozen, footage, encoder.size, compute.inference_batch)
     methods = [method, *["teacher" if method == "student" else f"{method}_teacher"] * (architecture.horizon > 0)]
     tallies = {name: Tally(metrics, training_prior(footage)) for name in methods}
-    shown, examples, points = example_rows(footage), {}, []
+    shown, points = example_rows(footage), []
+    examples: dict[str, np.ndarray] = {}
     sequences = footage.sequences("val", "test")
     with torch.no_grad():
         for sequence in track(sequences, "scoring", len(sequences)):

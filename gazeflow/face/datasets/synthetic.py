@@ -16,11 +16,11 @@ class SyntheticFaces(FaceDataset):
     name = "synthetic_faces"
     generated = True
 
-    people: int = Field(30, ge=1, le=10_000)
+    people: int = Field(default=30, ge=1, le=10_000)
     """Each has their own face, colours and background."""
-    images_per_person: int = Field(40, ge=1, le=10_000)
+    images_per_person: int = Field(default=40, ge=1, le=10_000)
     """Each with its own gaze, head pose and light."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Of the people and their images."""
     degrade: Degrade | None = Degrade(blur=0.2, dark=0.2, occlusion=0.1, low_resolution=0.1)
     """Spoil some of the images. `null` leaves all clean."""

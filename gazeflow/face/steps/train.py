@@ -21,28 +21,28 @@ from gazeflow.training.options import Compute, Train
 Facts = dict[str, Any] | None
 
 
-def gaze(out: Path, crops: Path, member: int, **shared: Any) -> Facts:
-    return _train(out, FaceTask, {}, [0, member], [crops], **shared)
+def gaze(out: Path, crops: Path, **shared: Any) -> Facts:
+    return _train(out, FaceTask, {}, 0, [crops], **shared)
 
 
 def warm_up(out: Path, crops: Path, gaze_weight: float, unit_deg: float, **shared: Any) -> Facts:
     loss = Loss(gaze=gaze_weight, unit_deg=unit_deg, auxiliary=1, distill=0, rank=0, rank_errors=0, likelihood=0)
-    return _train(out, DistillationTask, {"loss": loss}, [1], [crops], **shared)
+    return _train(out, DistillationTask, {"loss": loss}, 1, [crops], **shared)
 
 
 def distil(out: Path, crops: list[Path], loss: Loss, **shared: Any) -> Facts:
-    return _train(out, DistillationTask, {"loss": loss}, [2], crops, **shared)
+    return _train(out, DistillationTask, {"loss": loss}, 2, crops, **shared)
 
 
 def fine_tune(out: Path, crops: list[Path], baseline: Baseline, **shared: Any) -> Facts:
-    return _train(out, BaselineTask, {"baseline": baseline}, [3], crops, **shared)
+    return _train(out, BaselineTask, {"baseline": baseline}, 3, crops, **shared)
 
 
 def _train(
     out: Path,
     task_class: type[FaceTask],
     attributes: dict[str, Any],
-    phase: list[int],
+    phase: int,
     crops: list[Path],
     split: Path,
     student: Student,
@@ -55,7 +55,7 @@ def _train(
     teacher: Path | None = None,
     given: Path | None = None,
 ) -> Facts:
-    seed = int(np.random.SeedSequence([seed, *phase]).generate_state(1)[0])
+    seed = int(np.random.SeedSequence([seed, phase]).generate_state(1)[0])
     torch.manual_seed(seed)
     network = GazeNetwork.stored(student, start) if start else GazeNetwork(student, fresh=True)
     stores = [Rows(folder / "crops.npy") for folder in crops]

@@ -19,11 +19,11 @@ class Additive(Teacher):
 
     name = "additive"
 
-    bins: int = Field(10, ge=2, le=256)
+    bins: int = Field(default=10, ge=2, le=256)
     """Steps in each function, at the factor's quantiles."""
-    rounds: int = Field(60, ge=1)
+    rounds: int = Field(default=60, ge=1)
     """Passes over the factors. Small steps share the credit among correlated factors."""
-    shrinkage: float = Field(20, ge=0)
+    shrinkage: float = Field(default=20, ge=0)
     """Pulls a step toward zero, as this many samples with no effect would."""
 
     def fit(self, factors: np.ndarray, error_deg: np.ndarray, seed: int, folder: Path) -> None:

@@ -16,9 +16,9 @@ class Compact(Student):
 
     name = "compact"
 
-    size: int = Field(64, ge=32, multiple_of=32)
+    size: int = Field(default=64, ge=32, multiple_of=32)
     """The side of the face crop, in pixels."""
-    width: int = Field(16, ge=1)
+    width: int = Field(default=16, ge=1)
     """The first convolution's channels. Each later one has twice as many."""
 
     def build(self, fresh: bool) -> "nn.Module":

@@ -20,11 +20,11 @@ class Dilated(Mask):
 
     name = "dilated"
 
-    taps: int = Field(3, ge=1, le=MOST_TAPS)
+    taps: int = Field(default=3, ge=1, le=MOST_TAPS)
     """The frames that a layer reads, the present included."""
-    cycle: int = Field(4, ge=1, le=8)
+    cycle: int = Field(default=4, ge=1, le=8)
     """The dilation starts again at 1 after this many layers."""
-    horizon: int = Field(0, ge=0, le=MOST_TAPS)
+    horizon: int = Field(default=0, ge=0, le=MOST_TAPS)
     """The teacher's look-ahead, in the first layer."""
 
     def reach(self, layer: int, layers: int, context: int) -> Reach:
