@@ -53,7 +53,7 @@ def test_gpu_tests_and_benchmarks_need_only_the_light_dependencies():
     arguments = [
         "-q",
         "--assert=plain",
-"--disable-plugin-autoload",
+        "--disable-plugin-autoload",
         "tests/training/test_devices.py",
         "benchmarks/test_networks.py",
         "-m",

@@ -15,7 +15,7 @@ FILE = "skipped.json"
 class Skips:
     rows: list[tuple[str, str, str]] = field(default_factory=list)
     known: list[tuple[str, str, str]] = field(default_factory=list)
-    """Rows of a file that several recordings share. They are listed, and were already weighed against that file."""
+    """Listed and not weighed: faults of a whole file, or rows of a file that several recordings share."""
 
     def add(self, where: str, reason: str, detail: object = "") -> None:
         """Record one row. `where` is its file and line; `reason` is the same for rows that fail alike."""

@@ -34,8 +34,8 @@ class Augment(Options):
     """The largest change of scale."""
     colour: float = Field(default=0.2, ge=0, lt=1)
     """The largest change of brightness, and half that of each channel."""
-    degrade: Degrade | None = Degrade()
-    """Spoil training crops, so that errors in training resemble those in use. `null` is the paper's form."""
+    degrade: Degrade | None = None
+    """Also spoil crops afresh in all training, the gaze model's included. Beyond the paper."""
 
 
 class Stage(Options):
@@ -78,7 +78,9 @@ class Distillation(Options):
     loss: Loss = Loss()
     """The terms of both stages."""
     degraded_copies: int = Field(default=2, ge=0, le=16)
-    """Stored copies of the data under `augment.degrade`, from which the teacher learns what degradation costs."""
+    """Degraded copies of the data. The teacher learns from them what faults cost, and stage 2 trains on them too."""
+    degrade: Degrade = Degrade()
+    """The faults in those copies."""
     model_factors: bool = False
     """Give the teacher two more factors: the gaze model's disagreement under mirroring, and its angle off axis."""
     without_face: Literal["no_target", "teach", "drop"] = "no_target"

@@ -57,8 +57,7 @@ class FaceTask(Task):
 
     def sample(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         data, augment = self.data, self.augment
-        # Half of the samples come from the stored copies, which have teacher targets. The rest are degraded afresh,
-        # which keeps their errors from being learnt by heart.
+        # Half of the samples come from the degraded copies. A crop that is degraded afresh has no teacher target.
         store = int(rng.integers(1, len(data.crops))) if len(data.crops) > 1 and rng.random() < 0.5 else 0
         stored = data.crops[store][data.rows[index]]
         crop = augment.degrade.apply(stored, rng) if augment.degrade and not store else stored

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import sys
+import uuid
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.machinery import PathFinder
@@ -12,6 +13,8 @@ from importlib.metadata import packages_distributions, version
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
+
+from gazeflow import __version__
 
 
 def digest(value: Any) -> str:
@@ -50,8 +53,9 @@ def code_fingerprint(modules: Iterable[str]) -> tuple[str, dict[str, str]]:
     """A digest of the modules' source and of the source they import, with the versions of the libraries they use."""
     queue = list(modules)
     followed = {module.partition(".")[0] for module in queue} | {"gazeflow"}
-    sources: dict[str, str] = {}
-    libraries: dict[str, str] = {}
+    # A class typed into a notebook has no source to compare, so its steps are never taken from the cache.
+    sources = {module: uuid.uuid4().hex for module in queue if not _source_of(module)}
+    libraries = {"gazeflow": __version__}
     seen: set[str] = set()
     while queue:
         module = queue.pop()

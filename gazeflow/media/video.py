@@ -12,6 +12,7 @@ import numpy as np
 
 from gazeflow.errors import InputError
 from gazeflow.media.images import MAX_PIXELS
+from gazeflow.progress import say
 
 _SEEK_BEYOND_SECONDS = 5
 _WRITE_CLOCK = Fraction(1, 90_000)
@@ -26,6 +27,8 @@ class VideoInfo:
     width: int
     height: int
     """Of the upright frame."""
+    promised: int = 0
+    """The header's count of frames, if the file ends well before it."""
 
 
 @contextmanager
@@ -58,14 +61,16 @@ def _upright(frame: Any) -> np.ndarray:
 def probe(path: Path) -> VideoInfo:
     """List the frames from the packets, without decoding them or believing the header's count."""
     with _open(path) as (container, stream):
-        stamps, first = [], None
+        stamps, first, packets = [], None, 0
         with suppress(av.FFmpegError):
             for packet in container.demux(stream):
+                packets += 1
                 if packet.pts is not None and not packet.is_discard:
                     stamps.append(packet.pts)
                 if first is None:
                     first = next(iter(packet.decode()), None)
         clock, reordered = float(stream.time_base), container.format.name == "avi" and stream.codec_context.has_b_frames
+        promised = stream.frames if _cut_short(stream, packets) else 0
     if first is not None and (reordered or not stamps):
         # AVI packets carry no display time, so only decoding tells it.
         with _open(path) as (container, stream):
@@ -74,17 +79,24 @@ def probe(path: Path) -> VideoInfo:
         raise InputError(f"{path}: no frame of this video can be decoded")
     pts = np.unique(stamps)
     height, width = (first.width, first.height) if round(first.rotation / 90) % 2 else (first.height, first.width)
-    return VideoInfo(pts, (pts - pts[0]) * clock, width, height)
+    return VideoInfo(pts, (pts - pts[0]) * clock, width, height, promised)
+
+
+def _cut_short(stream: Any, frames: int) -> bool:
+    return bool(frames < 0.98 * stream.frames - 2)
 
 
 def frames(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     """Each upright RGB frame, with its time in seconds since the first."""
     with _open(path) as (container, stream):
         stream.thread_type = "AUTO"
-        first = None
+        first, count = None, 0
         for frame in _decode(container, stream):
+            count += 1
             first = frame.pts if first is None else first
             yield float((frame.pts - first) * stream.time_base), _upright(frame)
+        if count and _cut_short(stream, count):
+            say(f"warning: {path} lists {stream.frames:,} frames, and only {count:,} could be decoded")
     if first is None:
         raise InputError(f"{path}: no frame of this video can be decoded")
 

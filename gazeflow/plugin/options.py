@@ -116,7 +116,9 @@ def _resolve_paths(value: Any) -> Any:
     if not isinstance(value, Text):
         # A stored model names files of the machine that trained it, which need not exist here.
         return Path(value) if isinstance(value, str) else value
-    path = (value.folder / Path(value.replace("\\", "/")).expanduser()).resolve()
+    path = value.folder / Path(value.replace("\\", "/")).expanduser()
+    # A linked file keeps its own name and place, since a table's paths are relative to where it seems to be.
+    path = path.parent.resolve() / path.name if path.is_file() else path.resolve()
     if not path.exists():
         raise mistake(f"{path} does not exist")
     return path

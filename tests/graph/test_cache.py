@@ -29,7 +29,7 @@ FACE_CHANGES = [
     lambda rng, data: {"teacher.trees": rng.randint(2, 9)},
     lambda rng, data: {"student.gaze_dropout": rng.random() / 2},
     lambda rng, data: {"distillation.loss.rank": rng.random()},
-    lambda rng, data: {"augment.degrade.blur": rng.random()},
+    lambda rng, data: {"distillation.degrade.blur": rng.random()},
     lambda rng, data: {"factors": rng.sample(["illumination", "eyes", "head_pose"], 2)},
     lambda rng, data: {"data.degrade": {"seed": rng.randint(0, 99)}},
     lambda rng, data: shift_labels(data / "labels.csv", "yaw", rng),

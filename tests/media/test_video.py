@@ -48,7 +48,7 @@ def test_a_truncated_file_whose_header_overstates_it_shifts_no_frame(tmp_path):
         for time, pixels in zip(info.times, frames_at(path, info.pts), strict=True)
         if pixels is not None
     }
-    assert 20 < len(read) < 200
+    assert 20 < len(read) < info.promised == 200
     assert list(read) == list(read.values())
 
 

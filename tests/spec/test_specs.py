@@ -120,7 +120,8 @@ def test_bundled_specs_are_valid_and_fit_the_schema(cli):
     for path in BUNDLED:
         validator.validate(YAML(typ="safe").load(path))
         needs_data = path.parent.name in ("paper", "examples")
-        cli("validate", path, *["--set", "data.path=."] * needs_data)
+        keys = ["data", *(f"test_data.{name}" for name in YAML(typ="safe").load(path).get("test_data", ()))]
+        cli("validate", path, *tiny.sets({f"{key}.path": "." for key in keys if needs_data}))
     for wrong in (
         {"recipe": "fiud", "teacher": "xgboost"},
         {"recipe": "ego", "mask": {"type": "causal", "horizon": 2}},

@@ -1,5 +1,7 @@
 """Attention within a frame, and across the frames in a window."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
@@ -17,7 +19,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor |
 def _rotated(values: Tensor, heads: int, first_frame: int = 0) -> Tensor:
     """Rotary positions over the frames of (B, T, N, C), so that attention sees only how far apart two frames are."""
     a, b = values.unflatten(3, (heads, 2, -1)).unbind(4)
-    speeds = 100 ** -torch.linspace(0, 1, a.shape[-1], device=values.device)
+    speeds = torch.linspace(0, -math.log(100), a.shape[-1], device=values.device).exp()
     angles = ((torch.arange(values.shape[1], device=values.device) + first_frame)[:, None] * speeds)[:, None, None]
     cos, sin = angles.cos().to(values.dtype), angles.sin().to(values.dtype)
     return torch.stack([a * cos - b * sin, a * sin + b * cos], 4).flatten(3)

@@ -89,6 +89,8 @@ def _read(
     reader: VideoDataset, recording: Recording, video: VideoInfo | None, dataset: VideoDataset
 ) -> tuple[pl.DataFrame, tuple[Any, Any], Skips, dict[str, str]]:
     first, skips = 0, Skips()
+    if video and video.promised:
+        skips.known.append((str(recording.video), "video ends early", f"{len(video.pts)} of {video.promised} frames"))
     if video and recording.span:
         first, last = np.searchsorted(video.times, np.array(recording.span) - 1e-6).tolist()
         if first == last:

@@ -16,7 +16,7 @@ class SyntheticFaces(FaceDataset):
     name = "synthetic_faces"
     generated = True
 
-    people: int = Field(default=30, ge=1, le=10_000)
+    people: int = Field(default=25, ge=1, le=10_000)
     """Each has their own face, colours and background."""
     images_per_person: int = Field(default=40, ge=1, le=10_000)
     """Each with its own gaze, head pose and light."""

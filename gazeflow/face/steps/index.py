@@ -38,7 +38,7 @@ def usable_faces(dataset: FaceDataset, skips: Skips) -> Iterator[Face]:
                 subject=spellings.setdefault(subject.casefold(), subject),
                 pitch_deg=pitch * dataset.pitch_sign + 0.0,
                 yaw_deg=math.remainder(yaw * dataset.yaw_sign, 360) + 0.0,
-                file=str(face.file),
+                file=os.path.normpath(face.file) if face.file else "",
                 where=where,
             )
 

@@ -46,7 +46,9 @@ def _other_test_samples(name: str, index: Path, landmarks: Path, split: Path) ->
     """Another data set's own test split, or all of it; but never people whose images were trained on."""
     samples = read_index(index).with_row_index("row").hstack(read_found(landmarks)).filter("readable")
     samples = samples.filter(split="test") if "test" in samples["split"] else samples
-    seen = samples.join(read_samples(split, "train", "val"), on=["file", "id"], how="semi")
+    # A generated image has no file, and is known by its label.
+    image = pl.when(pl.col("file") != "").then("file").otherwise(pl.format("{} {}", "id", "yaw_deg")).alias("image")
+    seen = samples.with_columns(image).join(read_samples(split, "train", "val").select(image), on="image", how="semi")
     samples = samples.join(seen, on="subject", how="anti", maintain_order="left")
     if samples.is_empty():
         raise InputError(f"test_data.{name}: all of its people are in the training data")
