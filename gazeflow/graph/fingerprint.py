@@ -51,7 +51,7 @@ def _files_under(path: str) -> Iterator[str]:
 
 def code_fingerprint(modules: Iterable[str]) -> tuple[str, dict[str, str]]:
     """A digest of the modules' source and of the source they import, with the versions of the libraries they use."""
-    queue = list(modules)
+    queue = [module for module in modules if module not in sys.stdlib_module_names]
     followed = {module.partition(".")[0] for module in queue} | {"gazeflow"}
     # A class typed into a notebook has no source to compare, so its steps are never taken from the cache.
     sources = {module: uuid.uuid4().hex for module in queue if not _source_of(module)}
