@@ -4,4 +4,4 @@ extends: ../specs/ego.yaml
 data: video_table
 frames: {stride: 4}
 head: {subgrid: 2}
-train: {epochs: 3}
+train: {epochs: 4}
