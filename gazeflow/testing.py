@@ -177,7 +177,7 @@ def _(baseline: api.Baseline) -> Any:
         gaze, uncertainty = baseline.predict(networks, _crops(student.size))
         baseline.expect_shape("gaze", gaze, (3, 3))
         baseline.expect_shape("an uncertainty", uncertainty, (3,))
-        if baseline.fine_tunes:
+        if baseline.own_loss:
             baseline.expect_shape("a loss", baseline.loss(uncertainty, uncertainty + 1), (3,))
         return gaze, uncertainty
 

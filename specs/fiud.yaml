@@ -4,8 +4,8 @@ data: synthetic_faces            # or {type: face_table, path: labels.csv}
 factors: [illumination, sharpness, geometry, head_pose, eyes, iris]
 teacher: lightgbm                # or {type: catboost, depth: 4}
 student: {type: timm, model: resnet18.tv_in1k, size: 96}
-train: {epochs: 5}
-distillation: {stage1: {epochs: 1}, stage2: {epochs: 3}}
+train: {epochs: 3}
+distillation: {stage1: {epochs: 1}, stage2: {epochs: 2}}
 baselines: [nll, mc_dropout, ensemble]
 metrics: [angular_error, spearman, ause, kept_error]
 seed: 42

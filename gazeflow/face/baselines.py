@@ -17,7 +17,7 @@ class Nll(Baseline):
     """Heteroscedastic regression: the uncertainty head is trained with the gaze, by the paper's equation 1."""
 
     name = "nll"
-    fine_tunes = True
+    own_loss = True
 
     def loss(self, error_deg: "Tensor", sigma_deg: "Tensor") -> "Tensor":
         from gazeflow.face.losses import negative_log_likelihood

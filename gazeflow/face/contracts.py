@@ -101,8 +101,8 @@ class Baseline(Component):
     """Another way to get gaze with an uncertainty, scored beside FIUD."""
 
     kind = "baseline"
-    fine_tunes: ClassVar[bool] = False
-    """If so, each network goes on training with `loss`, on the schedule of FIUD's two stages."""
+    own_loss: ClassVar[bool] = False
+    """Its networks train as long as FIUD's two stages, from the gaze model: with `loss` if so, else on the error."""
 
     def networks(self) -> int:
         """How many gaze models it needs, each with its own seed. The first is FIUD's own."""

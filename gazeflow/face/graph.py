@@ -7,13 +7,14 @@ from gazeflow.errors import InputError
 from gazeflow.face.contracts import Baseline
 from gazeflow.face.dataset import FaceDataset
 from gazeflow.face.degrade import Degrade
-from gazeflow.face.options import MAX_FOLDS, Stage
+from gazeflow.face.options import MAX_FOLDS, Loss, Stage
 from gazeflow.face.spec import FiudSpec
 from gazeflow.graph.fingerprint import files_fingerprint
 from gazeflow.graph.step import Step
 from gazeflow.spec.model import Plan
 
 _STEPS = "gazeflow.face.steps"
+_GAZE_ALONE = Loss(distill=0, rank=0, auxiliary=0)
 
 
 class _Data:
@@ -117,16 +118,22 @@ class _Fold:
         return self._stage("stage2", "distil", settings.stage2, {"loss": settings.loss}, taught)
 
     def _networks(self, baseline: Baseline) -> list[Step]:
-        networks = [self.gaze_model(member) for member in range(baseline.networks())]
-        if not baseline.fine_tunes:
-            return networks
+        """Gaze models that go on training as long as FIUD's student does, on the same images."""
         first, second = self.spec.distillation.stage1, self.spec.distillation.stage2
         stage = second.changed(epochs=first.epochs + second.epochs)
+        options: dict[str, Any]
+        name, function, options = "longer_gaze_model", "distil", {"loss": _GAZE_ALONE}
+        if baseline.own_loss:
+            name, function, options = baseline.name, "fine_tune", {"baseline": baseline}
         return [
             self._stage(
-                baseline.name, "fine_tune", stage, {"baseline": baseline}, {"crops": self.crops, "start": start}
+                name,
+                function,
+                stage,
+                {**options, "seed": self.spec.seed + member},
+                {"crops": self.crops, "start": self.gaze_model(member)},
             )
-            for start in networks
+            for member in range(baseline.networks())
         ]
 
     def _predict(self, baseline: Baseline | None, networks: list[Step]) -> Step:

@@ -30,9 +30,10 @@ def option_rows(model: type[Options], prefix: str = "") -> Iterator[list[str]]:
             for row in option_rows(block, f"{prefix}{name}."):
                 if isinstance(field.default, block):
                     value: Any = field.default
-                    for part in row[0].removeprefix(f"{prefix}{name}.").split("."):
+                    *blocks_above, last = row[0].removeprefix(f"{prefix}{name}.").split(".")
+                    for part in blocks_above:
                         value = getattr(value, part, None)
-                    row[2] = _short(value)
+                    row[2] = row[2] if value is None else _short(getattr(value, last))
                 yield row
 
 
