@@ -32,6 +32,7 @@ TIMES, NOTES = {}, []
 def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA card")
+    torch.backends.cudnn.allow_tf32 = True  # PyTorch's default, which the plain side must get.
     return torch.device(request.param)
 
 

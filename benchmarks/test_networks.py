@@ -91,6 +91,7 @@ def test_an_ego_training_step(timed, device, way):
 def test_a_face_training_step(timed, way):
     device, crops, gaze = torch.device("cuda"), pixels(128), np.tile([0, 0, -1.0], (128 * 50, 1))
     if way == "plain":
+        torch.backends.cudnn.allow_tf32 = True
         model = timm.create_model("resnet18", num_classes=3).to(device)
         optimizer, images = torch.optim.AdamW(model.parameters(), 1e-5), torch.rand(128, 3, 224, 224)
         target = torch.from_numpy(gaze[:128]).float()

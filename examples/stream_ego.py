@@ -3,6 +3,7 @@
 import argparse
 
 import av
+import numpy as np
 
 import gazeflow
 
@@ -14,5 +15,6 @@ args = parser.parse_args()
 stream = gazeflow.load(args.run).stream()
 with av.open(args.video) as video:
     for frame in video.decode(video=0):
-        gaze = stream.step(frame.to_ndarray(format="rgb24"), frame.time)
+        upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+        gaze = stream.step(upright, frame.time)
         print(f"{frame.time:.2f} s: x {gaze.x:.3f}, y {gaze.y:.3f}, confidence {gaze.confidence:.2f}")

@@ -14,15 +14,15 @@ def command(
 ) -> None:
     """Read a spec's data, train nothing, and show what was read."""
     from gazeflow.graph.schedule import Scheduler
-    from gazeflow.runs.folder import check_destination, destination, write_provenance
+    from gazeflow.runs.folder import Destination, write_provenance
     from gazeflow.spec.load import load_study
 
     study, scheduler = load_study(spec, overrides, plugins), Scheduler(jobs=1)
-    check_destination(out, overwrite)
+    place = Destination("inspect", out, f"{study.name}-inspect", overwrite)
     step = study.spec.recipe.inspect(study.spec)
     scheduler.run([step])
-    with destination(out, f"{study.name}-inspect", overwrite) as place:
-        place.copy_results(scheduler.cache.folder(step), place.staging)
-        write_provenance(place.staging)
+    with place.writing() as folder:
+        place.copy_results(scheduler.cache.folder(step), folder)
+        write_provenance(folder)
     click.echo(printable((place.final / "summary.txt").read_text(encoding="utf-8")))
     click.echo(f"samples.csv and contact_sheet.png are in {place.final}")

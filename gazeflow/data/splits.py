@@ -53,7 +53,8 @@ def assign(
                     f"the {unit} in one split, or set `split.allow_shared: true`."
                 )
     pool = shuffled({group for group, part in zip(groups, parts, strict=True) if part == "train"}, split.seed)
-    total, moved = len(set(groups)), {}
+    total = len(set(groups))
+    moved: dict[str, str] = {}
     for name, share in (("test", split.test), ("val", split.val)):
         if name not in parts:
             count = min(max(round(share * total), 1), len(pool) - 1)

@@ -75,7 +75,7 @@ class Table:
         return any(_surely_decimal(",", column).any() for column in self.cells.drop("line"))
 
     def _as_python_writes(self, name: str) -> pl.Series:
-        column = self.cells[name].str.replace_all("[−–]", "-").str.replace_all(r"[°\s'’]", "")
+        column = self.cells[name].str.replace_all("[−–]", "-").str.replace_all(r"\s*°|[\s'’](\d{3}\b)", "$1")
         column = column.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.+\d)-$", "-$1")
         comma, point = _surely_decimal(",", column), _surely_decimal(".", column)
         decimal = self.decimal or ("," if comma.any() or (self._decimal_commas and not point.any()) else ".")
@@ -137,10 +137,10 @@ def _read_text(path: Path, text: str, required: Columns, optional: Columns, skip
     if '"' in text:
         reader = csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=separator, skipinitialspace=True)
         numbered, last = [], 0
-        for row in reader:
-            if reader.line_num > last + 1 and any(cell.count(separator) >= len(header) - 1 > 0 for cell in row):
+        for fields in reader:
+            if reader.line_num > last + 1 and any(cell.count(separator) >= len(header) - 1 > 0 for cell in fields):
                 raise InputError(f"{path}:{start + last + 2}: a quotation mark opens here and swallows the next rows")
-            numbered.append((start + last + 2, row))
+            numbered.append((start + last + 2, fields))
             last = reader.line_num
         rows = pl.DataFrame(numbered, schema={"line": pl.UInt32, "row": pl.List(pl.String)}, orient="row")
     else:

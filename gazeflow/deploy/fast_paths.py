@@ -87,7 +87,10 @@ def open_runtime(folder: Path, deployable: Deployable, wanted: str) -> tuple[Run
     """The runtime, and its name. `auto` is the fastest that passed its check and suits this machine."""
     if wanted not in RUNTIMES:
         raise InputError(f"Unknown runtime '{wanted}'. {suggest(wanted, RUNTIMES)}")
-    record, device = json.loads((folder / _RECORD).read_text()), choose_device()
+    try:
+        record, device = dict(json.loads((folder / _RECORD).read_bytes())), choose_device()
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{folder / _RECORD} is missing or damaged: {error}") from None
     if wanted == "auto":
         passed = [name for name in RUNTIMES if record.get(name, {}).get("passed") and _usable(name, device)]
         if device.type == "cuda":

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from gazeflow.deploy.runtimes import Deployable, OnnxRuntime, TorchRuntime, import_onnxruntime
-from gazeflow.errors import RunError
+from gazeflow.deploy.runtimes import Deployable, OnnxRuntime, Runtime, TorchRuntime, import_onnxruntime
+from gazeflow.errors import InputError, RunError
 
 TOLERANCE = 1e-3
 _CHECKED_STEPS = 12
@@ -33,16 +33,21 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
     module = deployable.build()
     example = deployable.example
     batch = {0: torch.export.Dim("batch")}
-    with _quiet():
-        program = torch.onnx.export(
-            module,
-            tuple(torch.from_numpy(array) for array in example.values()),
-            input_names=list(example),
-            output_names=deployable.outputs,
-            dynamic_shapes=tuple(batch for _ in example) if deployable.batched else None,
-            dynamo=True,
-            verbose=False,
-        )
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                module,
+                tuple(torch.from_numpy(array) for array in example.values()),
+                input_names=list(example),
+                output_names=deployable.outputs,
+                dynamic_shapes=tuple(batch for _ in example) if deployable.batched else None,
+                dynamo=True,
+                verbose=False,
+            )
+    except ImportError:
+        raise InputError('Export needs the `onnx` extra: pip install ".[onnx]"') from None
+    except torch.onnx.OnnxExporterError as error:
+        raise RunError(f"PyTorch cannot export this network: {str(error.__cause__ or error)[:600]}") from None
     assert program is not None
     for node in program.model.graph.all_nodes():
         # The exporter notes each node's source line, with the paths of this machine.
@@ -56,9 +61,7 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
     return difference
 
 
-def _differences(
-    runtimes: tuple[OnnxRuntime, TorchRuntime], example: list[np.ndarray], batched: bool
-) -> Iterator[float]:
+def _differences(runtimes: Sequence[Runtime], example: list[np.ndarray], batched: bool) -> Iterator[float]:
     """At other batch sizes, or over several steps of a stream."""
     first, *state = example
     states = [state, state]

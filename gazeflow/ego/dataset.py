@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,8 @@ class VideoDataset(Dataset):
     """Videos with gaze."""
 
     kind = "dataset"
+    may_lack_gaze: ClassVar[bool] = False
+    """Whether a recording without valid gaze is normal. It is then listed, and not counted toward `max_skipped`."""
 
     time_offset: float = 0.0
     """Seconds added to every gaze sample's time."""

@@ -23,7 +23,9 @@ class DinoV3(Pretrained, Encoder):
         from gazeflow.ego.nets.encoder import TimmTokens
         from gazeflow.training.backbones import create_timm
 
-        return TimmTokens(create_timm(self.model, fresh and self.pretrained, self.weights, self.size), self)
+        # At a fixed size, positions are computed once. A CUDA graph cannot copy them from the CPU on each pass.
+        fixed = {"img_size": self.size, "dynamic_img_size": False}
+        return TimmTokens(create_timm(self.model, fresh and self.pretrained, self.weights, self.size, **fixed), self)
 
 
 class DinoV2(DinoV3):

@@ -1,5 +1,6 @@
 """The ego recipe's graph of steps."""
 
+import platform
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,9 +37,8 @@ def plan(spec: EgoSpec) -> Plan:
     footage: dict[str, Any] = {"select": select, "indexes": indexes, "weights": weights}
     encoding = {"encoder": spec.encoder, "compute": spec.compute}
     if frames.cache:
-        options = {"encoder": spec.encoder, "compute": spec.compute.changed(devices=1, nodes=1, compile=False)}
         footage["cached"] = Step(
-            "features", f"{_STEPS}.features:features", {**options, "max_skipped": spec.data.max_skipped}, {**footage}
+            "features", f"{_STEPS}.features:features", {**encoding, "max_skipped": spec.data.max_skipped}, {**footage}
         )
 
     def train(name: str, architecture: Architecture) -> tuple[Step, Step]:
@@ -89,6 +89,7 @@ def plan(spec: EgoSpec) -> Plan:
         f"{_STEPS}.model:cost",
         {"architecture": spec.architecture, "compute": spec.compute},
         {"weights": weights},
+        data=platform.node(),
     )
     return Plan(results, "student", model, cost, lambda: _notes(spec, select))
 

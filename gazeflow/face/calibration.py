@@ -1,13 +1,12 @@
 """Turns the student's raw σ into an expected error and a cone, on validation people."""
 
 import math
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from gazeflow.plugin.options import Options
 
-T = TypeVar("T")
 _SMALLEST_SLOPE = 0.05
 
 
@@ -35,7 +34,7 @@ class Calibration(Options):
         quantiles = np.quantile(expected, np.linspace(0, 1, 101)).tolist()
         return cls(offset=offset, slope=slope, cone_factor=factor, coverage=coverage, quantiles=quantiles)
 
-    def apply(self, sigma: T) -> tuple[T, T]:
+    def apply(self, sigma: Any) -> tuple[Any, Any]:
         """The expected error and the cone's half-angle in degrees, for an array or a tensor."""
-        expected = self.offset + self.slope * sigma  # type: ignore[operator]
+        expected = self.offset + self.slope * sigma
         return expected, (self.cone_factor * expected).clip(0, 180)

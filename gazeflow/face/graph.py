@@ -1,5 +1,6 @@
 """The fiud recipe's graph of steps."""
 
+import platform
 from typing import Any
 
 from gazeflow.data.skips import Skips
@@ -165,6 +166,8 @@ def plan(spec: FiudSpec) -> Plan:
     data, others = _Data(spec.data, spec), [_Data(dataset, spec) for dataset in spec.test_data.values()]
     folds = [_Fold(spec, data, others, fold) for fold in _folds(spec)]
     first, sets = folds[0], [data, *others]
+    options = {**data.source, **first.network, "rule": spec.split}
+    preflight = Step("preflight", f"{_STEPS}.preflight:preflight", options, {"index": data.index})
     results = Step(
         "results",
         f"{_STEPS}.results:results",
@@ -177,6 +180,7 @@ def plan(spec: FiudSpec) -> Plan:
             "curve_names": list(first.curves),
         },
         {
+            "preflight": preflight,
             "indexes": [each.index for each in sets],
             "landmarks": [each.landmarks for each in sets],
             "crops": data.crops,
@@ -208,7 +212,7 @@ def plan(spec: FiudSpec) -> Plan:
             "predictions": first.predictions["fiud"],
         },
     )
-    cost = Step("cost", f"{_STEPS}.model:cost", first.network)
+    cost = Step("cost", f"{_STEPS}.model:cost", first.network, data=platform.node())
     return Plan(results, "fiud", model, cost, lambda: ["The data is generated."] * spec.data.generated)
 
 

@@ -46,7 +46,7 @@ class FiudSpec(Spec):
     coverage: float = Field(default=0.9, gt=0, lt=1)
     """The share of true gazes that each prediction's cone should hold."""
     baselines: list[Baseline] = [Nll(), McDropout(), Ensemble()]
-    """Scored beside FIUD. None by default with `gaze_model`."""
+    """Scored beside FIUD. They need a gaze model of our own, and so are left out with `gaze_model`."""
     metrics: list[FaceMetric] = Field(default=[AngularError(), Spearman(), Ause(), KeptError()], min_length=1)
     """Each is reported on all test samples and, ending in `_face_found`, on those with landmarks."""
 
@@ -61,8 +61,6 @@ class FiudSpec(Spec):
             yield "split.fold", "must be below `split.folds`"
         if folds and self.test_data:
             yield "test_data", "cannot be used with `split.folds`, which trains several models"
-        if self.gaze_model and self.baselines and "baselines" in self.model_fields_set:
-            yield "baselines", "they need a gaze model of our own. With `gaze_model`, set `baselines: []`"
         if self.gaze_model and (self.test_data or self.distillation.model_factors):
             yield "gaze_model", "a table cannot answer for `test_data` or `distillation.model_factors`"
         if not self.distillation.stage2.epochs:

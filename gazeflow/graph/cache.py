@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from gazeflow.errors import InputError
 from gazeflow.graph.fingerprint import digest
 from gazeflow.graph.step import Step
 from gazeflow.progress import say
@@ -66,7 +67,11 @@ class Cache:
             os.utime(self.folder(step))
 
     def lock(self, key: str) -> FileLock:
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        try:
+            (self.root / "locks").mkdir(parents=True, exist_ok=True)
+            (self.root / "locks" / key).touch()
+        except (NotADirectoryError, FileExistsError, PermissionError) as error:
+            raise InputError(f"Cannot keep the cache at {self.root}: {error.strerror}. Set GAZEFLOW_CACHE.") from None
         return FileLock(self.root / "locks" / key)
 
     @contextmanager

@@ -67,8 +67,7 @@ def code_fingerprint(modules: Iterable[str]) -> tuple[str, dict[str, str]]:
         if top not in followed and (versions := _versions(top)):
             libraries |= versions
         elif path := _source_of(module):
-            stat = path.stat()
-            sources[module], imports = _parse(path, module, stat.st_mtime_ns, stat.st_size)
+            sources[module], imports = _running_source(path, module)
             queue += imports
     return digest(sorted(sources.values())), dict(sorted(libraries.items()))
 
@@ -94,6 +93,13 @@ def _source_of(module: str) -> Path | None:
         spec = PathFinder.find_spec(module.rpartition(".")[2], [str(package.parent)] if package else None)
         origin = spec.origin if spec else None
     return Path(origin) if origin and origin.endswith(".py") else None
+
+
+def _running_source(path: Path, module: str) -> tuple[str, list[str]]:
+    """An imported module keeps the fingerprint that it first had, since editing its file does not change it."""
+    stat, spec = path.stat(), getattr(sys.modules.get(module), "__spec__", None)
+    on_disk = _parse(path, module, stat.st_mtime_ns, stat.st_size)
+    return vars(spec).setdefault("gazeflow_source", on_disk) if spec else on_disk
 
 
 @cache

@@ -36,6 +36,7 @@ class LocalExecutor:
             [self.gpus[slot % len(self.gpus)] for slot in range(max(self.jobs, len(self.gpus)))] if self.gpus else []
         )
         self._released = threading.Condition()
+        self._stopped = False
         self._workers: set[subprocess.Popen[bytes]] = set()
 
     def build(self, step: Step, cache: Cache) -> None:
@@ -51,13 +52,19 @@ class LocalExecutor:
             self._run_ranks(step, cache, gpus)
 
     def stop(self) -> None:
+        """End the running steps, and those that are waiting for a GPU."""
+        with self._released:
+            self._stopped = True
+            self._released.notify_all()
         for worker in list(self._workers):
             worker.kill()
 
     @contextmanager
     def _reserve(self, count: int) -> Iterator[list[str]]:
         with self._released:
-            self._released.wait_for(lambda: len(set(self._free)) >= count)
+            self._released.wait_for(lambda: self._stopped or len(set(self._free)) >= count)
+            if self._stopped:
+                raise RunError("The run was stopped")
             taken = list(dict.fromkeys(self._free))[:count]
             for gpu in taken:
                 self._free.remove(gpu)

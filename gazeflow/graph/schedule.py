@@ -1,5 +1,7 @@
 """Brings a graph of steps into the cache."""
 
+import gc
+import traceback
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -41,6 +43,7 @@ class Scheduler:
             elif keep_going and isinstance(error, Exception):
                 say(f"  {step.name} failed: {error}")
                 failures[step.key] = error
+                _release_memory(error)
             else:
                 raise error
 
@@ -70,6 +73,7 @@ class Scheduler:
             except BaseException:
                 if running:
                     self.executor.stop()
+                    del self.executor
                 raise
         say(f"{built} steps run, {total - built} cached" + (f", {len(failures)} lost" if failures else ""))
         return failures
@@ -82,5 +86,14 @@ class Scheduler:
             return error
         except KeyboardInterrupt:
             self.executor.stop()
+            del self.executor
             raise
         return None
+
+
+def _release_memory(error: BaseException | None) -> None:
+    """A kept traceback holds the failed step's network, and with it the GPU memory that the next variant needs."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__
+    gc.collect()

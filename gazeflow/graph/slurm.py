@@ -58,7 +58,8 @@ class SlurmExecutor:
         executor = self.submitit.SlurmExecutor(folder, max_num_timeout=_MAX_REQUEUES)
         nodes, devices = (step.trains.nodes, step.trains.devices) if step.trains else (1, 1)
         parameters = {**self.parameters, "job_name": step.name, "nodes": nodes, "ntasks_per_node": devices}
-        if step.trains and (step.trains.device == "cuda" or "gpus_per_node" in parameters):
+        wants_cuda = getattr(step.options.get("compute"), "device", None) == "cuda"
+        if wants_cuda or (step.trains and "gpus_per_node" in parameters):
             parameters["gpus_per_node"] = devices
         try:
             executor.update_parameters(**parameters)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gazeflow.data.dataset import Dataset
 from gazeflow.graph.fingerprint import code_fingerprint, digest, files_fingerprint
 from gazeflow.plugin.options import Options, plain, walk
 from gazeflow.training.options import Compute
@@ -40,11 +41,19 @@ class Step:
         code, libraries = code_fingerprint(
             {self.function.partition(":")[0], *(module for module in modules if not module.startswith("pydantic"))}
         )
-        # Files named in options, such as weights, count too. Folders are data sets, which fingerprint themselves.
-        files = files_fingerprint(value for value in values if isinstance(value, Path) and value.is_file())
+        # Files named in options, such as weights, count too. A data set's own reach the key through `data`.
+        datasets = [value for value in values if isinstance(value, Dataset)]
+        named = {value for value in values if isinstance(value, Path)} - {
+            v for v in walk(datasets) if isinstance(v, Path)
+        }
+        files = files_fingerprint(sorted(named))
+        options = {
+            name: value.that_matters(training=bool(self.trains)) if isinstance(value, Compute) else value
+            for name, value in self.options.items()
+        }
         return {
             "function": self.function,
-            "options": plain(self.options),
+            "options": plain(options),
             "inputs": {
                 name: [step.key for step in walk(group) if isinstance(step, Step)]
                 for name, group in self.inputs.items()

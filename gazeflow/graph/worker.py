@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gazeflow.errors import InputError, RunError
@@ -29,7 +30,10 @@ class Job:
         os.environ["GAZEFLOW_WORKER"] = "1"
         try:
             registry().use_files(self.plugin_files)
-            build(pickle.loads(self.step), self.cache, rank)
+            step = pickle.loads(self.step)
+            if replace(step).identity["code"] != step.identity["code"]:
+                raise RunError(f"The code behind step {step.name} was edited after this run began. Run again.")
+            build(step, self.cache, rank)
         except (InputError, RunError) as error:
             return error
         except Exception:

@@ -1,5 +1,6 @@
 """Video through PyAV. A frame is known by its timestamp, never by a count or a nominal rate."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -46,12 +47,25 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
         raise InputError(f"{path}: cannot read this video: {error.strerror}") from None
 
 
+def _lacks_display_times(container: Any, stream: Any) -> bool:
+    """AVI stamps packets in the order of decoding, which with B-frames is not the order of display."""
+    return container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
+
+
 def _decode(container: Any, stream: Any) -> Iterator[Any]:
     """Every frame that can be decoded. A damaged packet costs its own frame, and a truncated file its tail."""
+    restamp = _lacks_display_times(container, stream)
+    stamps: deque[int] = deque()
     with suppress(av.FFmpegError):
         for packet in container.demux(stream):
             with suppress(av.FFmpegError):
-                yield from (frame for frame in packet.decode() if frame.pts is not None)
+                decoded = packet.decode()
+                if restamp and packet.dts is not None:
+                    stamps.append(packet.dts)
+                for frame in decoded:
+                    frame.pts = stamps.popleft() if stamps else frame.pts
+                    if frame.pts is not None:
+                        yield frame
 
 
 def _upright(frame: Any) -> np.ndarray:
@@ -67,12 +81,11 @@ def probe(path: Path) -> VideoInfo:
                 packets += 1
                 if packet.pts is not None and not packet.is_discard:
                     stamps.append(packet.pts)
-                if first is None:
-                    first = next(iter(packet.decode()), None)
-        clock, reordered = float(stream.time_base), container.format.name == "avi" and stream.codec_context.has_b_frames
+                with suppress(av.FFmpegError):
+                    first = first or next(iter(packet.decode()), None)
+        clock, reordered = float(stream.time_base), _lacks_display_times(container, stream)
         promised = stream.frames if _cut_short(stream, packets) else 0
     if first is not None and (reordered or not stamps):
-        # AVI packets carry no display time, so only decoding tells it.
         with _open(path) as (container, stream):
             stamps = [frame.pts for frame in _decode(container, stream)]
     if first is None or not stamps:
@@ -106,9 +119,9 @@ def frames_at(path: Path, pts: Sequence[int]) -> Iterator[np.ndarray | None]:
     with _open(path) as (container, stream):
         decoded = _decode(container, stream)
         frame = next(decoded, None)
-        start = frame.pts if frame else 0
+        start, seekable = frame.pts if frame else 0, not _lacks_display_times(container, stream)
         for wanted in map(int, pts):
-            if frame and (wanted - frame.pts) * stream.time_base > _SEEK_BEYOND_SECONDS:
+            if frame and seekable and (wanted - frame.pts) * stream.time_base > _SEEK_BEYOND_SECONDS:
                 frame, decoded = _seek(container, stream, wanted, start)
             while frame and frame.pts < wanted:
                 frame = next(decoded, None)

@@ -22,6 +22,18 @@ class Text(str):
         text.where, text.folder = where, folder
         return text
 
+    def existing_path(self) -> Path:
+        """The file or folder that it names. Raises ValueError if there is none."""
+        try:
+            path = self.folder / Path(self.replace("\\", "/")).expanduser()
+            # A linked file keeps its own name and place, since a table's paths are relative to where it seems to be.
+            path = path.parent.resolve() / path.name if path.is_file() else path.resolve()
+            if path.exists():
+                return path
+        except (OSError, RuntimeError) as error:
+            raise ValueError(f"cannot reach {self[:80]}: {getattr(error, 'strerror', error)}") from None
+        raise ValueError(f"{path} does not exist")
+
 
 def mistake(message: str) -> PydanticCustomError:
     return PydanticCustomError("spec", "{text}", {"text": message})
@@ -116,9 +128,4 @@ def _resolve_paths(value: Any) -> Any:
     if not isinstance(value, Text):
         # A stored model names files of the machine that trained it, which need not exist here.
         return Path(value) if isinstance(value, str) else value
-    path = value.folder / Path(value.replace("\\", "/")).expanduser()
-    # A linked file keeps its own name and place, since a table's paths are relative to where it seems to be.
-    path = path.parent.resolve() / path.name if path.is_file() else path.resolve()
-    if not path.exists():
-        raise mistake(f"{path} does not exist")
-    return path
+    return value.existing_path()

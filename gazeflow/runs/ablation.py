@@ -18,8 +18,8 @@ from gazeflow.report.page import Page
 from gazeflow.report.sheets import write_csv
 from gazeflow.report.text import latex, markdown, terminal
 from gazeflow.runs.comparison import Comparison, Variant
-from gazeflow.runs.folder import Destination, check_destination, destination, write_provenance
-from gazeflow.runs.single import Result, metrics_frame, targets, write_run
+from gazeflow.runs.folder import Destination, write_provenance
+from gazeflow.runs.single import Result, metrics_frame, targets, write_model, write_run
 from gazeflow.spec.load import Overrides, Source, Study, load_study, to_yaml
 from gazeflow.spec.model import Plan, Spec
 
@@ -64,10 +64,10 @@ def ablate(
     scheduler: Scheduler | None = None,
 ) -> Result:
     """Run and compare a spec's variants. Runs that fail are listed in `Result.failures`; the rest are kept."""
-    study, scheduler, out = load_study(spec, overrides, plugins), scheduler or Scheduler(), Path(out) if out else None
+    study, scheduler = load_study(spec, overrides, plugins), scheduler or Scheduler()
     if not study.ablation:
         raise InputError(f"{study.name}: there is no `ablate` block. Add one, or use `gazeflow run`.")
-    check_destination(out, overwrite)
+    place = Destination("ablate", out, study.name, overwrite)
     trials = trials_of(study)
     lost = scheduler.run([step for trial in trials for step in trial.targets], keep_going=True)
     failures = {trial.label: lost[step.key] for trial in trials for step in trial.targets if step.key in lost}
@@ -75,14 +75,16 @@ def ablate(
     if not finished:
         raise next(iter(failures.values()))
 
-    with destination(out, study.name, overwrite) as place:
+    with place.writing() as folder:
         variants, notes = _write_trials(place, finished, scheduler.cache)
         notes += [f"Failed: {label}: {error}" for label, error in failures.items()]
-        comparison, folder = Comparison(variants, trials[0].variant), place.staging
+        if finished[0] is trials[0] and trials[0].plan.model:
+            write_model(place, folder, trials[0].spec, scheduler.cache.folder(trials[0].plan.model))
+        comparison = Comparison(variants, trials[0].variant)
         both, metrics = [comparison.table(), comparison.costs()], comparison.metrics()
         write_csv(metrics, folder / "metrics.csv")
         write_csv(comparison.frame(), folder / "comparison.csv")
-        spec_yaml = to_yaml(study.spec.as_dict() | {"ablate": study.ablation.as_dict()})
+        spec_yaml = to_yaml(study.as_dict())
         links = {trial.label: f"{trial.folder}/report.html" for trial in finished}
         texts = {
             "comparison.md": "\n".join(map(markdown, both)),
@@ -102,12 +104,12 @@ def ablate(
 def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tuple[dict[str, Variant], list[str]]:
     """Write each trial's own run folder, and the files that join them."""
     variants: dict[str, Variant] = {}
-    notes: list[dict[str, None]] = []
+    notes: dict[str, None] = {}
     per_seed, predictions = [], []
     for trial in trials:
         folder = place.staging / trial.folder
         page, scores = write_run(place, folder, trial.label, trial.spec, trial.plan, cache)
-        notes.append(dict.fromkeys(page.notes))
+        notes |= dict.fromkeys(page.notes)
         cost = json.loads((cache.folder(trial.plan.cost) / "cost.json").read_text()) if trial.plan.cost else {}
         variant = variants.setdefault(trial.variant, Variant(trial.plan.method, cost))
         for score in scores:
@@ -119,8 +121,4 @@ def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tupl
     write_csv(pl.concat(per_seed, how="vertical_relaxed"), place.staging / "seeds.csv")
     if predictions:
         pl.concat(predictions, how="diagonal_relaxed").sink_parquet(place.staging / "predictions.parquet")
-    if trials[0].plan.model:
-        place.copy_results(cache.folder(trials[0].plan.model), place.staging / "model")
-        stamp = (place.staging / trials[0].folder / "model" / "format.json").read_bytes()
-        (place.staging / "model" / "format.json").write_bytes(stamp)
-    return variants, list({note: None for each in notes for note in each})
+    return variants, list(notes)

@@ -1,6 +1,7 @@
 """An ablation's tables and plots."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -29,7 +30,7 @@ class Variant:
     """One variant's finished runs."""
 
     method: str
-    cost: dict[str, float]
+    cost: dict[str, Any]
     scores: dict[tuple[str, str], dict[int, Score]] = field(default_factory=dict)
     """By method and metric, then by seed."""
 
@@ -86,9 +87,13 @@ class Comparison:
 
     def costs(self) -> Rows:
         return [
-            ["variant", *(label for label, _ in _COSTS.values())],
+            ["variant", *(label for label, _ in _COSTS.values()), "on"],
             *(
-                [name, *(f"{variant.cost.get(key, NAN) * scale:.3g}" for key, (_, scale) in _COSTS.items())]
+                [
+                    name,
+                    *(f"{variant.cost.get(key, NAN) * scale:.3g}" for key, (_, scale) in _COSTS.items()),
+                    variant.cost.get("device", ""),
+                ]
                 for name, variant in self.variants.items()
             ),
         ]

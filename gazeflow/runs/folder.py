@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,33 +17,84 @@ from gazeflow.errors import InputError, RunError
 FORMAT = 1
 """Of run folders and the models in them."""
 PROVENANCE = "provenance.json"
+_SCRATCH = ".gazeflow-partial-"
 
 
-def check_destination(out: Path | None, overwrite: bool) -> None:
-    """Refuse a destination before the work starts, not after."""
-    if out is None or not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        parent = next(folder for folder in (out or Path("runs/new")).absolute().parents if folder.exists())
-        if not (parent.is_dir() and os.access(parent, os.W_OK)):
-            raise InputError(f"Cannot write the results under {parent}. Choose another place with --out.")
-        return
-    try:
-        ours = "gazeflow" in json.loads((out / PROVENANCE).read_bytes())
-    except (OSError, ValueError, TypeError):
-        ours = False
-    if not ours:
-        raise InputError(f"{out} exists, and gazeflow did not write it. Choose another --out.")
-    if not overwrite:
-        raise InputError(f"{out} already holds results. Choose another --out, or pass --overwrite to replace them.")
+def _contents(folder: Path) -> set[str]:
+    files = (
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()
+    )
+    return {name for name in files if not name.startswith(_SCRATCH)}
+
+
+def _children(folder: Path) -> list[Path]:
+    """The provenance record, which marks a whole folder, comes last."""
+    children = (path for path in folder.iterdir() if not path.name.startswith(_SCRATCH))
+    return sorted(children, key=lambda path: path.name == PROVENANCE)
 
 
 class Destination:
-    """A folder being written. It appears under `final` only once it is complete."""
+    """Where a command's results go: `out`, or else the first free of `runs/NAME`, `runs/NAME-2` and so on.
+
+    It is checked when it is made, so that a bad place is refused before the work and not after.
+    """
 
     final: Path
+    staging: Path
 
-    def __init__(self, staging: Path) -> None:
-        self.staging = staging
+    def __init__(self, command: str, out: str | Path | None, name: str, overwrite: bool) -> None:
+        self.command, self.out, self.name, self.overwrite = command, Path(out) if out else None, name, overwrite
         self._copied: dict[tuple[int, int], Path] = {}
+        self._check()
+
+    def _check(self) -> None:
+        place = (self.out or Path("runs")).resolve()
+        existing = next(folder for folder in (place, *place.parents) if folder.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            raise InputError(f"Cannot write the results under {existing}. Choose another place with --out.")
+        if not (self.out and place.exists() and _children(place)):
+            return
+        try:
+            record = json.loads((place / PROVENANCE).read_bytes())
+            command, foreign = record["command"], _contents(place) - {PROVENANCE, *record["files"]}
+        except (OSError, ValueError, TypeError, KeyError):
+            raise InputError(f"{self.out} exists, and gazeflow did not write it. Choose another --out.") from None
+        if not self.overwrite:
+            raise InputError(f"{self.out} already holds results. Choose another --out, or pass --overwrite.")
+        if foreign:
+            raise InputError(
+                f"{self.out} holds {min(foreign)}, which gazeflow did not write. Move it, or change --out."
+            )
+        if command != self.command:
+            raise InputError(f"{self.out} holds the results of `gazeflow {command}`. Choose another --out.")
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield a folder to fill, provenance record included. It is moved to `final` once it is complete."""
+        place = self.out.resolve() if self.out else Path("runs", self.name)
+        # A folder that exists may be a mount point or the working folder, so it is filled and never replaced.
+        in_place = bool(self.out) and place.exists()
+        home = place if in_place else place.parent
+        try:
+            home.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=home) as scratch:
+                self.staging = Path(scratch) / "new"
+                self.staging.mkdir()
+                yield self.staging
+                record = json.loads((self.staging / PROVENANCE).read_text())
+                record |= {"command": self.command, "files": sorted(_contents(self.staging))}
+                (self.staging / PROVENANCE).write_text(json.dumps(record, indent=1))
+                self._check()
+                self.final = self.out or _claim(place)
+                if not in_place:
+                    self.staging.replace(self.final.resolve())
+                    return
+                for old in reversed(_children(place)):
+                    old.rename(Path(scratch) / f"old-{old.name}")
+                for new in _children(self.staging):
+                    new.rename(place / new.name)
+        except OSError as error:
+            raise RunError(f"Cannot write the results under {home}: {error}. The work is cached: run again.") from None
 
     def copy_results(self, source: Path, target: Path) -> None:
         """Copy a step's files, but for those whose names start with `_` or `.`."""
@@ -66,38 +116,15 @@ class Destination:
             self._copied[stat.st_dev, stat.st_ino] = Path(shutil.copyfile(source, target))
 
 
-@contextmanager
-def destination(out: Path | None, name: str, overwrite: bool) -> Iterator[Destination]:
-    """Stage a folder, and move it to `out` or else to the first free of `runs/NAME`, `runs/NAME-2` and so on."""
-    parent = out.absolute().parent if out else Path("runs")
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".gazeflow-partial-", dir=parent) as scratch:
-            place = Destination(Path(scratch) / "new")
-            place.staging.mkdir()
-            yield place
-            place.final = out or _claim(parent, name)
-            if out:
-                check_destination(out, overwrite)
-            if place.final.exists() and not any(place.final.iterdir()) and place.final.samefile(Path.cwd()):
-                for path in place.staging.iterdir():
-                    path.rename(place.final / path.name)
-                return
-            if place.final.exists():
-                place.final.resolve().rename(Path(scratch) / "old")
-            place.staging.rename(place.final.resolve())
-    except OSError as error:
-        raise RunError(f"Cannot write the results under {parent}: {error}. The work is cached: run again.") from None
-
-
-def _claim(parent: Path, name: str) -> Path:
-    for number in count(1):
+def _claim(first: Path) -> Path:
+    folder, number = first, 1
+    while True:
         try:
-            (folder := parent / (name if number == 1 else f"{name}-{number}")).mkdir()
+            folder.mkdir()
             return folder
         except FileExistsError:
-            continue
-    raise AssertionError
+            number += 1
+            folder = first.with_name(f"{first.name}-{number}")
 
 
 def write_provenance(folder: Path, **details: Any) -> None:

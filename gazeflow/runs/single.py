@@ -17,7 +17,7 @@ from gazeflow.progress import printable, say
 from gazeflow.report.page import Page, Section
 from gazeflow.report.sheets import write_csv
 from gazeflow.report.text import Rows, terminal, with_interval
-from gazeflow.runs.folder import FORMAT, Destination, check_destination, destination, write_provenance
+from gazeflow.runs.folder import FORMAT, Destination, write_provenance
 from gazeflow.spec.load import Overrides, Source, load_study, to_yaml
 from gazeflow.spec.model import Plan, Spec
 from gazeflow.stats.bootstrap import Score, read_scores
@@ -44,14 +44,14 @@ def run(
     scheduler: Scheduler | None = None,
 ) -> Result:
     """Train and evaluate a spec, given as a path or a dictionary, and write a run folder."""
-    study, scheduler, out = load_study(spec, overrides, plugins), scheduler or Scheduler(), Path(out) if out else None
-    check_destination(out, overwrite)
+    study, scheduler = load_study(spec, overrides, plugins), scheduler or Scheduler()
+    place = Destination("run", out, study.name, overwrite)
     if study.ablation:
         say("This runs the base spec alone. `gazeflow ablate` runs its variants.")
     plan = study.spec.recipe.plan(study.spec)
     scheduler.run(targets(plan))
-    with destination(out, study.name, overwrite) as place:
-        page, scores = write_run(place, place.staging, study.name, study.spec, plan, scheduler.cache)
+    with place.writing() as folder:
+        page, scores = write_run(place, folder, study.name, study.spec, plan, scheduler.cache)
     registry().emit("run_finished", str(place.final), {f"{s.method}/{s.metric}": s.value for s in scores})
     summary = [terminal(page.sections[0].table), "", *page.notes, f"Run folder: {place.final}"]
     return Result(place.final, metrics_frame(scores), printable("\n".join(summary)))
@@ -76,14 +76,18 @@ def by_metric(cells: dict[tuple[str, str], str]) -> Rows:
     return [["metric", *methods], *([name, *(cells.get((method, name), "") for method in methods)] for name in metrics)]
 
 
+def write_model(place: Destination, folder: Path, spec: Spec, model: Path) -> None:
+    place.copy_results(model, folder / "model")
+    (folder / "model" / "format.json").write_text(json.dumps({"format": FORMAT, "recipe": spec.recipe.as_dict()}))
+
+
 def write_run(
     place: Destination, folder: Path, title: str, spec: Spec, plan: Plan, cache: Cache
 ) -> tuple[Page, list[Score]]:
     results = cache.folder(plan.results)
     place.copy_results(results, folder)
     if plan.model:
-        place.copy_results(cache.folder(plan.model), folder / "model")
-        (folder / "model" / "format.json").write_text(json.dumps({"format": FORMAT, "recipe": spec.recipe.as_dict()}))
+        write_model(place, folder, spec, cache.folder(plan.model))
     scores, page, spec_yaml = read_scores(results), Page.load(results), to_yaml(spec.as_dict())
     write_csv(metrics_frame(scores), folder / "metrics.csv")
     cells = {(score.method, score.metric): with_interval(score.value, *score.interval) for score in scores}

@@ -27,8 +27,10 @@ def write_package(name: str, kind: str, recipe: str | None, folder: Path) -> Pat
 
     from gazeflow.plugin.registry import registry
 
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,60}", name):
-        raise InputError("A plugin's name starts with a letter, and holds only letters, digits, - and _")
+    if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9_-]{0,60}[A-Za-z0-9])?", name):
+        raise InputError(
+            "A plugin's name starts with a letter, and holds only letters, digits, and - or _ between them"
+        )
     name = name.lower().replace("-", "_").removeprefix("gazeflow_")
     recipe = recipe or next(iter(KINDS[kind]))
     if recipe not in KINDS[kind]:

@@ -9,12 +9,13 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from gazeflow.errors import InputError
+from gazeflow.plugin.options import Text
 from gazeflow.plugin.registry import registry
 from gazeflow.spec.grid import Ablation, AblationKey, expand
-from gazeflow.spec.merge import assign, with_parents
+from gazeflow.spec.merge import assign, layers, merge
 from gazeflow.spec.model import Spec
 from gazeflow.spec.source import from_python, read_file, read_override
-from gazeflow.spec.validate import validate_block, validate_spec
+from gazeflow.spec.validate import default_types, validate_block, validate_spec
 
 Source = str | Path | Mapping[str, Any]
 Overrides = Iterable[str] | Mapping[str, Any]
@@ -30,21 +31,33 @@ class Study:
     variants: dict[str, list[Spec]]
     """Each variant's spec for each seed, the reference variant first."""
 
+    def as_dict(self) -> dict[str, Any]:
+        """A spec for the same ablation, with every default filled in and every path whole."""
+        assert self.ablation
+        base = self.spec.changed(fast_paths=next(iter(self.variants.values()))[0].fast_paths).as_dict()
+        variants = {
+            name: {key: value for key, value in specs[0].as_dict().items() if value != base.get(key)}
+            for name, specs in self.variants.items()
+        }
+        for changes in variants.values() if self.ablation.seeds else ():
+            changes.pop("seed", None)
+        return base | {"ablate": {"variants": variants, "seeds": self.ablation.seeds}}
+
 
 def load_study(source: Source, overrides: Overrides = (), plugins: Iterable[str | Path] = ()) -> Study:
     """Validate a spec and all its variants. One `InputError` lists every mistake."""
     registry().use_files(plugins)
     mistakes: list[str] = []
     if isinstance(source, Mapping):
-        name, tree = "spec", with_parents(from_python(source), mistakes)
+        name, parts = "spec", layers(from_python(source), mistakes)
     else:
-        name, tree = str(source), with_parents(read_file(Path(source), mistakes), mistakes, (Path(source).resolve(),))
+        name, parts = str(source), layers(read_file(Path(source), mistakes), mistakes, (Path(source).resolve(),))
     if isinstance(overrides, Mapping):
         changes = list(from_python(overrides).items())
     else:
         changes = [read_override(text, mistakes) for text in overrides]
-    for key, value in changes:
-        tree = assign(tree, key, value)
+    # Merged twice: a block without `type` is of the default type, which only the merged spec's recipe can tell.
+    tree = _merged(default_types(_merged({}, parts, changes)), parts, changes)
 
     written = {key: value for key, value in tree.items() if key == "ablate" and value is not None}
     tree = {key: value for key, value in tree.items() if key != "ablate"}
@@ -63,6 +76,14 @@ def load_study(source: Source, overrides: Overrides = (), plugins: Iterable[str 
         count = f"{len(mistakes)} mistake{'s' * (len(mistakes) > 1)}"
         raise InputError(f"{name} has {count}:\n" + "\n".join(f"  {mistake}" for mistake in mistakes))
     return Study(Path(name).stem, spec, block.ablate if block else None, variants)
+
+
+def _merged(tree: dict[str, Any], parts: list[dict[str, Any]], changes: list[tuple[Text, Any]]) -> dict[str, Any]:
+    for part in parts:
+        tree = merge(tree, part)
+    for key, value in changes:
+        tree = assign(tree, key, value)
+    return tree
 
 
 def to_yaml(data: Any) -> str:

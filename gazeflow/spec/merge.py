@@ -36,17 +36,18 @@ def assign(tree: dict[str, Any], dotted: Text, value: Any) -> dict[str, Any]:
     return merge(tree, {first: value})
 
 
-def with_parents(tree: dict[str, Any], mistakes: list[str], seen: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """Resolve `extends`."""
+def layers(tree: dict[str, Any], mistakes: list[str], seen: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
+    """The specs that this one extends, the furthest first, and then its own keys."""
     key = next((key for key in tree if key == "extends"), None)
     if not isinstance(key, Text):
-        return tree
-    if not isinstance(tree[key], str):
+        return [tree]
+    if not isinstance(tree[key], Text):
         raise InputError(f"{key.where}: extends: give the path of one spec")
-    parent = key.folder / Path(tree[key].replace("\\", "/")).expanduser()
-    if not parent.is_file():
-        raise InputError(f"{key.where}: extends: {parent} does not exist")
+    try:
+        parent = tree[key].existing_path()
+    except ValueError as error:
+        raise InputError(f"{key.where}: extends: {error}") from None
     if parent.resolve() in seen or len(seen) > MAX_EXTENDS:
         raise InputError(f"{key.where}: extends: {parent} extends itself, or the chain is over {MAX_EXTENDS} files")
-    base = with_parents(read_file(parent, mistakes), mistakes, (*seen, parent.resolve()))
-    return merge(base, {name: value for name, value in tree.items() if name != key})
+    parents = layers(read_file(parent, mistakes), mistakes, (*seen, parent.resolve()))
+    return [*parents, {name: value for name, value in tree.items() if name != key}]

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gazeflow.errors import suggest
+from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import Options, Text, Unknown
 from gazeflow.spec.model import Recipe, Spec
 
@@ -16,6 +17,15 @@ M = TypeVar("M", bound=Options)
 
 class _Head(Options):
     recipe: Recipe
+
+
+def default_types(tree: dict[str, Any]) -> dict[str, Any]:
+    """The default `type` of each component that the spec mentions."""
+    head = validate_block(_Head, {"recipe": tree.get("recipe")}, "", [])
+    defaults = {key: field.default for key, field in head.recipe.spec_class().model_fields.items()} if head else {}
+    return {
+        key: {"type": value.name} for key, value in defaults.items() if key in tree and isinstance(value, Component)
+    }
 
 
 def validate_spec(tree: dict[str, Any], name: str, mistakes: list[str]) -> Spec | None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gazeflow.errors import InputError, suggest
 
 
-def create_timm(model: str, pretrained: bool, weights: Path | None, size: int) -> nn.Module:
+def create_timm(model: str, pretrained: bool, weights: Path | None, size: int, **options: Any) -> nn.Module:
     """The backbone without its classifier. Weights that cannot be loaded are an error, never a random start."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import timm
@@ -18,13 +18,12 @@ def create_timm(model: str, pretrained: bool, weights: Path | None, size: int) -
     architecture = model.partition(".")[0]
     if not timm.is_model(architecture):
         raise InputError(f"timm has no model '{architecture}'. {suggest(architecture, timm.list_models())[:200]}")
-    options: dict[str, Any] = {"num_classes": 0}
     try:
         if (timm.models.get_pretrained_cfg(model) or timm.models.PretrainedCfg()).fixed_input_size:
             options["img_size"] = size
         if pretrained and (file := weights or _downloaded(model)):
             options["pretrained_cfg_overlay"] = {"file": str(file)}
-        return timm.create_model(model, pretrained=pretrained, **options)
+        return timm.create_model(model, pretrained=pretrained, num_classes=0, **options)
     except Exception as error:
         raise InputError(
             f"Cannot load {model}: {type(error).__name__}: {str(error)[:300]}\n"

@@ -62,6 +62,7 @@ def write_cost(out: Path, network: nn.Module, call: Callable[[], object], device
             "flops": float(flops.get_total_flops()),
             "peak_memory_mb": memory.peak / 1e6,
             "latency_ms": median_ms(call, device),
+            "device": describe(device),
         }
     (out / "cost.json").write_text(json.dumps(cost))
     return {"device": describe(device)}

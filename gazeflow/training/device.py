@@ -11,6 +11,8 @@ from gazeflow.training.options import Compute
 
 def choose_device(wanted: str = "auto") -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    # cuDNN would otherwise round float32 convolutions to 10 bits, differently for each batch size.
+    torch.backends.cudnn.allow_tf32 = False
     if wanted == "auto":
         return torch.device(next(name for name, found in present.items() if found))
     if not present[wanted]:

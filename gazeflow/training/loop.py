@@ -21,6 +21,7 @@ import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning_fabric.strategies import DDPStrategy
+from timm.layers import convert_sync_batchnorm
 
 from gazeflow import progress
 from gazeflow.errors import InputError, RunError
@@ -103,7 +104,8 @@ class Trainer:
         self.steps = self.steps_per_epoch * train.epochs
         task.to(self.fabric.device).train()
         if self.fabric.device.type == "cuda" and self.fabric.world_size > 1:
-            torch.nn.SyncBatchNorm.convert_sync_batchnorm(task)
+            # torch's own conversion drops the activation that many timm backbones keep inside their norm layers.
+            convert_sync_batchnorm(task)
         self.raw_optimizer = _optimizer(task, train, fused=self.fabric.device.type != "mps" and not self._scaler)
         compiled: Any = torch.compile(task) if compute.compile else task
         self.module, self.optimizer = self.fabric.setup(compiled, self.raw_optimizer)
@@ -138,7 +140,7 @@ class Trainer:
     def backward(self, batch: SimpleNamespace) -> dict[str, torch.Tensor]:
         """Accumulate the global batch's gradient. Returns each term's sum and count over all ranks."""
         terms: dict[str, Term] = self.module(batch)
-        pairs: Any = torch.stack([torch.stack([t.total.detach().float(), t.count.float()]) for t in terms.values()])
+        pairs: Any = torch.stack([torch.stack([t.total.detach().float(), t.size.float()]) for t in terms.values()])
         if self.fabric.world_size > 1:
             pairs = self.fabric.all_reduce(pairs, reduce_op="sum")
         shares = [t.weight * t.total / pair[1].clamp(min=1) for t, pair in zip(terms.values(), pairs, strict=True)]

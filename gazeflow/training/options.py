@@ -28,6 +28,11 @@ class Compute(Options):
     checkpoint_seconds: float = Field(default=60, ge=0)
     """The most training that an interruption can lose."""
 
+    def that_matters(self, training: bool) -> "Compute":
+        """Only the options that can change a step's output, so that changing another loses no finished work."""
+        kept = ("devices", "nodes", "compile") if training else ("inference_batch",)
+        return Compute(device=self.device, precision=self.precision, **{name: getattr(self, name) for name in kept})
+
 
 class Train(Options):
     """AdamW, with a linear warm-up and then cosine decay."""

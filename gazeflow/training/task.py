@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 
 class Term(NamedTuple):
-    """One part of a loss, worth `weight * total / count`.
+    """One part of a loss, worth `weight * total / size`.
 
     The sum and the count stay apart so that ranks with unequal counts still give the whole batch's gradient.
     """
 
     total: Tensor
-    count: Tensor
+    size: Tensor
     weight: float = 1.0
 
 

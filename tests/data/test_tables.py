@@ -60,6 +60,11 @@ def test_one_columns_decimal_commas_settle_anothers_thousands(tmp_path):
     assert read(tmp_path / "t.csv", "image;pitch;yaw\na.jpg;1.250;0,5\n") == [("a.jpg", 1250, 0.5)]
 
 
+def test_a_space_joins_digits_only_where_it_groups_thousands(tmp_path):
+    rows = read(tmp_path / "t.csv", "image,pitch,yaw\na.jpg,1 250.5,0.5 3\n")
+    np.testing.assert_equal(rows, [("a.jpg", 1250.5, np.nan)])
+
+
 def test_unquoted_decimal_commas_never_shift_into_the_next_column(tmp_path):
     skips = Skips()
     rows = read(tmp_path / "t.csv", "image,pitch,yaw\n\na.jpg,1,5,20\nb.jpg,2\nc.jpg,3,\n", skips)

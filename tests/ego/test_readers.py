@@ -117,3 +117,28 @@ def test_a_frame_missing_from_the_timestamps_is_refused_not_shifted(cli, tmp_pat
     layouts.player(tmp_path)
     np.save("exports/000/world_timestamps.npy", np.delete(np.arange(layouts.FRAMES) / 24, 10))
     assert "drift apart" in inspect(cli, "ego", "pupil_player", tmp_path, status=2)[1].stderr
+
+
+def test_a_frame_without_a_row_borrows_no_neighbours(cli, tmp_path):
+    table = one_recording(tmp_path, [(n, 0.5, 0.5) for n in range(20) if n not in (4, 5)])
+    video(tmp_path / "a.mp4", 20, rate=60)
+    samples, _ = inspect(cli, "ego", "video_table", table, columns={"frame": "time"})
+    assert samples.filter(~pl.col("valid"))["frame"].to_list() == [4, 5]
+
+
+def test_a_recording_without_gaze_is_named(cli, tmp_path):
+    assert (
+        "a.csv holds no valid gaze"
+        in inspect(cli, "ego", "video_table", one_recording(tmp_path, []), status=2)[1].stderr
+    )
+
+
+def test_whole_ego4d_videos_are_read_as_clips(cli, tmp_path):
+    layouts.ego4d_clips(tmp_path)
+    for path in [*tmp_path.glob("*.csv"), *tmp_path.rglob("*.mp4")]:
+        path.unlink()
+    for uid in ("aa-1", "bb-2", "cc-3"):
+        video(tmp_path / f"{uid}.mp4", 120, rate=30)
+    samples = inspect(cli, "ego", "ego4d", tmp_path, clip_seconds=2)[0].filter(split="test")
+    assert samples["frame"].to_list() == list(range(120))
+    assert samples["recording"].n_unique() == 2

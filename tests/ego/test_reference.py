@@ -100,7 +100,7 @@ def test_the_loss_is_three_divergences_over_scored_frames_with_a_detached_teache
         "teacher": (teacher, batch.label[0, 0]),
     }
     for name, pair in pairs.items():
-        assert (terms[name].total / terms[name].count).item() == pytest.approx(
+        assert (terms[name].total / terms[name].size).item() == pytest.approx(
             kl_divergence(*pair).mean().item(), rel=1e-3
         )
     (from_distillation,) = torch.autograd.grad(terms["distill"].total, batch.inputs, retain_graph=True)

@@ -1,3 +1,4 @@
+import os
 import runpy
 import shutil
 import sys
@@ -166,3 +167,15 @@ def test_the_streaming_example(ego_run, videos, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", str(ego_run), str(videos.parent / "scene000.mp4")])
     runpy.run_path(tiny.ROOT / "examples/stream_ego.py")
     assert capsys.readouterr().out.count("confidence") == 48
+
+
+def test_other_test_data_leaves_out_people_whose_videos_were_trained_on(videos, ego_run, tmp_path):
+    tested = pl.read_parquet(ego_run / "predictions.parquet")["recording"][0]
+    trained = "scene000" if tested != "scene000" else "scene001"
+    for suffix in ("mp4", "csv"):
+        shutil.copyfile(videos.parent / f"{tested}.{suffix}", tmp_path / f"new.{suffix}")
+    there = os.path.relpath(videos.parent)
+    rows = [(f"{there}/{trained}", "ann"), ("new", "ann"), (f"{there}/{tested}", "bo")]
+    save(tmp_path / "lab.csv", "video,gaze,subject\n" + "".join(f"{stem}.mp4,{stem}.csv,{who}\n" for stem, who in rows))
+    run = gazeflow.run(tiny.ego(videos) | {"test_data": {"lab": {"type": "video_table", "path": "lab.csv"}}})
+    assert set(pl.read_parquet(run.folder / "predictions.parquet").filter(dataset="lab")["recording"]) == {rows[2][0]}

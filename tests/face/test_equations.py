@@ -23,7 +23,7 @@ STUDENT = TimmStudent(model="test_resnet", pretrained=False, size=32)
 
 
 def mean(term):
-    return float(term.total / term.count)
+    return float(term.total / term.size)
 
 
 def test_the_angle_convention():

@@ -95,6 +95,7 @@ def test_uncertainty_for_someone_elses_gaze_model(cli, photos):
     (face,) = gazeflow.load("run").predict(photos.parent / "p04/000.jpg")
     assert np.isnan(face.yaw)
     assert face.expected_error > 0
+    cli("validate", "run/spec.yaml")
     theirs[1:].write_csv("theirs.csv")
     assert "no usable prediction for 1 of 48" in cli("run", spec, status=2).stderr
 

@@ -105,3 +105,14 @@ def test_listing_and_pruning(cli, videos, empty_cache):
     assert not index.exists()
     cli("cache", "--prune", "--days", 0)
     assert [path.name for path in empty_cache.glob("steps/*")] == ["notes"]
+
+
+def test_settings_that_cannot_change_the_weights_retrain_nothing(cli, photos):
+    cli("run", spec := tiny.written(tiny.face(photos)))
+    assert tiny.steps_run(cli("run", spec, "--set", "compute.checkpoint_seconds=5")) == []
+    assert "gaze_model" not in tiny.steps_run(cli("run", spec, "--set", "compute.inference_batch=3"))
+
+
+def test_a_cache_that_cannot_be_used_gets_a_message(cli, videos, empty_cache):
+    empty_cache.write_text("a file")
+    assert "GAZEFLOW_CACHE" in cli("run", tiny.written(tiny.ego(videos)), status=2).stderr

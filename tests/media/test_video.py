@@ -26,9 +26,12 @@ def test_seeking_and_reading_in_order_agree_on_uneven_video_that_starts_late(tmp
         assert [number_of(pixels) for pixels in frames_at(path, info.pts[wanted])] == wanted
 
 
-def test_avi_with_reordered_frames(tmp_path):
-    path = video(tmp_path / "old.avi", 40, codec="mpeg4", options={"bf": "2"})
-    assert [number_of(pixels) for pixels in frames_at(path, probe(path).pts)] == list(range(40))
+@pytest.mark.parametrize("codec", ["mpeg4", "libx264"])
+def test_avi_with_reordered_frames(tmp_path, codec):
+    path = video(tmp_path / "old.avi", 200, codec=codec, options={"bf": "2", "b_strategy": "0"})
+    info = probe(path)
+    assert info.times == pytest.approx(np.arange(200) / 24)
+    assert [number_of(pixels) for pixels in frames_at(path, info.pts[[0, 1, 2, 3, 190]])] == [0, 1, 2, 3, 190]
 
 
 @pytest.mark.parametrize("rotation", [90, 180, -90])

@@ -143,3 +143,23 @@ def test_reports_open_in_a_real_browser_with_no_network(hostile_runs, tmp_path):
             check=True,
         )
         assert_complete_and_inert(Page(shown.stdout))
+
+
+def test_overwriting_never_costs_a_file_of_the_users(cli, videos, tmp_path, monkeypatch):
+    spec = tiny.written(tiny.ego(videos))
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    cli("run", spec, "--out", ".")
+    cli("run", spec, "--out", ".", "--overwrite")
+    assert "results of `gazeflow run`" in cli("inspect", spec, "--out", ".", "--overwrite", status=2).stderr
+    Path("model/notes.txt").write_text("mine")
+    assert "model/notes.txt" in cli("run", spec, "--out", ".", "--overwrite", status=2).stderr
+    assert Path("model/notes.txt").exists()
+    assert Path("metrics.csv").exists()
+
+
+def test_an_ablations_own_spec_runs_again_from_the_cache_alone(cli, videos):
+    grid = {"data.path": [os.path.relpath(videos)], "temporal": ["divided", "gru"]}
+    cli("ablate", tiny.written(tiny.ego(videos) | {"ablate": {"vary": grid, "seeds": [1]}}), "--out", "first")
+    assert tiny.steps_run(cli("ablate", "first/spec.yaml", "--out", "second")) == []
+    assert tiny.outcome(Path("first")) == tiny.outcome(Path("second"))

@@ -42,4 +42,7 @@ def test_it_runs_given_only_the_data_path(cli, downloads, spec):
         pl.col("method").is_in(["fiud", "student"]), pl.col("metric").is_in(["angular_error", "f1"])
     )
     assert headline.height
+    if name in ("egtea", "ego4d"):
+        scored = pl.read_parquet("run/predictions.parquet").filter(pl.col("frame") >= 18)
+        assert scored.select("x", "y").to_numpy() == pytest.approx(videos.planted(scored["frame"]), abs=1e-6)
     assert headline["value"].is_finite().all()

@@ -145,3 +145,12 @@ def test_quick_commands_import_nothing_heavy(command):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"torch", "cv2", "polars", "mediapipe", "scipy", "av"}
+
+
+def test_a_block_without_a_type_is_of_the_default_type():
+    grid = {"vary": {"teacher": ["lightgbm", {"type": "catboost", "depth": 3}]}}
+    variants = load_study({"recipe": "fiud", "teacher": {"trees": 7}, "ablate": grid}).variants
+    assert [(spec.teacher.name, spec.teacher.trees) for (spec,) in variants.values()] == [
+        ("lightgbm", 7),
+        ("catboost", 300),
+    ]

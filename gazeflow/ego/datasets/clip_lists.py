@@ -8,6 +8,8 @@ from gazeflow.errors import InputError
 
 
 class ListedClips(VideoDataset):
+    may_lack_gaze = True
+
     path: Path
     """The unpacked download."""
     train_list: Path | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import Field
 
 from gazeflow.data.dataset import find_root
 from gazeflow.data.skips import Skips
@@ -27,6 +28,20 @@ class Ego4D(ListedClips):
 
     name = "ego4d"
 
+    clip_seconds: int | None = Field(default=5, ge=1)
+    """Without lists, whole videos are read as clips of this length, as GLC cuts them. `null` keeps them whole."""
+
+    def _clips(self, uid: str, video: Path | None) -> list[str]:
+        from gazeflow.media.video import probe
+
+        if not (video and self.clip_seconds):
+            return [uid]
+        try:
+            starts = range(0, round(probe(video).times[-1]) - self.clip_seconds + 1, self.clip_seconds)
+        except InputError:
+            return [uid]  # Indexing will list it as unreadable.
+        return [f"{uid}_t{start}_t{start + self.clip_seconds}" for start in starts] or [uid]
+
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         root, _ = find_root(self.path, ["gaze/*.csv"], "Ego4D's gaze subset")
         videos = {file.stem: file for file in sorted(root.rglob("*.mp4"))}
@@ -35,7 +50,7 @@ class Ego4D(ListedClips):
             uids = sorted(file.stem for file in root.glob("gaze/*.csv") if file.stem != "manifest")
             clips = [(name, clip["uid"]) for name in videos if (clip := _CLIP.fullmatch(name))]
             names = {
-                uid: [uid] if uid in videos else [name for name, own in clips if own == uid] or [uid] for uid in uids
+                uid: [name for name, own in clips if own == uid] or self._clips(uid, videos.get(uid)) for uid in uids
             }
             listed = [(name, None, f"{root}/gaze/{uid}.csv") for uid in uids for name in names[uid]]
         for name, split, where in listed:

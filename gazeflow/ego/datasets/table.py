@@ -112,10 +112,13 @@ class VideoTable(TextFormat, VideoDataset):
         xy = np.stack([x, y], 1) / ([video.width, video.height] if self.unit == "pixels" else 1)
         xy = xy + 0.5 if self.origin == "centre" else xy
         mirrored = [self.x_sign < 0, (self.y_sign < 0) != (self.origin == "bottom_left")]
-        if self.columns.frame:
-            time = times_of_frames(time, video.times)
-        else:
-            first = np.nanmin(time, initial=np.inf) if self.time_origin == "first_sample" else 0
-            time = (time - first) * _SECONDS[self.time_unit]
+        xy = np.where(mirrored, 1 - xy, xy)
         subset = np.array(table.text("subset"), object) if "subset" in table else None
-        return Gaze(time, np.where(mirrored, 1 - xy, xy), subset=subset)
+        if not self.columns.frame:
+            first = np.nanmin(time, initial=np.inf) if self.time_origin == "first_sample" else 0
+            return Gaze((time - first) * _SECONDS[self.time_unit], xy, subset=subset)
+        # A frame without a row must not borrow its neighbour's, so it gets an empty one.
+        absent = np.setdiff1d(np.arange(len(video.times)), time) if np.any(time < len(video.times)) else np.zeros(0)
+        subset = None if subset is None else np.concatenate([subset, np.full(len(absent), None)])
+        xy = np.vstack([xy, np.full((len(absent), 2), np.nan)])
+        return Gaze(times_of_frames(np.concatenate([time, absent]), video.times), xy, subset=subset)

@@ -37,6 +37,7 @@ class FrozenEncoder(nn.Module):
         self.normalise, self.network = Normalise(), encoder.build(fresh)
         self.eval().requires_grad_(False)
         probe = self(torch.zeros(1, encoder.size, encoder.size, 3))
+        self.width: int
         tokens, self.width = probe.shape[-2:] if getattr(probe, "ndim", 0) > 1 else (2, 1)
         self.grid = max(isqrt(max(tokens - 1, 0)), 1)
         encoder.expect_shape("tokens", probe, (1, 1 + self.grid**2, self.width))

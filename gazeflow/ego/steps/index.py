@@ -66,7 +66,7 @@ def index(out: Path, dataset: VideoDataset) -> dict[str, int]:
             found.setdefault(name, []).append(f"{recording.gaze}: {text}")
         # Generated videos move with this folder when the step is committed.
         video = recording.video and str(
-            recording.video.relative_to(out) if recording.video.is_relative_to(out) else recording.video
+            recording.video.relative_to(out) if recording.video.is_relative_to(out) else recording.video.resolve()
         )
         interval = typical_interval(table["time"].to_numpy())
         rows.append((recording.name, video, recording.split, recording.group or recording.name, *size, interval))
@@ -99,6 +99,10 @@ def _read(
     gaze = reader.gaze(recording, video, skips)
     reader.expect_shape("gaze", gaze.xy, (len(gaze.time_s), 2))
     skips.enforce(len(gaze.time_s) + len(skips), dataset.max_skipped)
+    if not np.isfinite(gaze.xy).any():
+        if not reader.may_lack_gaze:
+            raise InputError(f"{recording.gaze} holds no valid gaze")
+        skips.known.append((recording.where, "no valid gaze", recording.name))
     clock, times = _frame_clock(recording, gaze, video), gaze.time_s + dataset.time_offset
     sample = match(times, clock)
     # Row -1 is what a frame without a sample gets.

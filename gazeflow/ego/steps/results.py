@@ -17,15 +17,12 @@ from gazeflow.ego.heatmaps import angle_deg, label_maps
 from gazeflow.ego.steps.features import skips_of
 from gazeflow.ego.steps.measure import training_prior
 from gazeflow.ego.tally import Measured, Tally, score
-from gazeflow.errors import InputError
 from gazeflow.media.draw import TRUE, sheet
 from gazeflow.media.images import encode
 from gazeflow.report.page import Page, Section, embed
 from gazeflow.report.plots import sparsification_plot, training_curves
 from gazeflow.report.sheets import write_skipped
 from gazeflow.stats.bootstrap import Score, too_few, write_scores
-
-MAX_SUBSETS = 20
 
 
 def results(
@@ -60,6 +57,10 @@ def results(
     test = pl.concat(tables).filter(split="test")
     error = angle_deg(test.select("pred_x", "pred_y").to_numpy(), test.select("x", "y").to_numpy())
     test = test.with_columns(error=pl.when("scored").then(pl.Series(error)), valid="scored").fill_nan(None)
+    test = test.with_columns(
+        *(pl.col(name) * pl.col("width") + pl.col("left") for name in ("x", "pred_x")),
+        *(pl.col(name) * pl.col("height") + pl.col("top") for name in ("y", "pred_y")),
+    )
     columns = [
         "recording",
         "frame",
@@ -122,8 +123,6 @@ def _parts(frames: pl.DataFrame, datasets: list[str]) -> Iterator[tuple[str, np.
         test, at = (frames["split"] == "test") & (frames["dataset"] == place), f"@{name}" if place else ""
         yield at, test.to_numpy()
         subsets = sorted(frames.filter(test)["subset"].drop_nulls().unique())
-        if len(subsets) > MAX_SUBSETS:
-            raise InputError(f"The test data has {len(subsets)} subsets, and the limit is {MAX_SUBSETS}")
         for subset in subsets:
             yield f"[{subset}]{at}", (test & frames["subset"].eq_missing(subset)).to_numpy()
     yield "_val", (frames["split"] == "val").to_numpy()

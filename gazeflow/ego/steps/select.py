@@ -15,6 +15,9 @@ from gazeflow.ego.options import Frames
 from gazeflow.ego.steps.index import read_frames, read_recordings
 from gazeflow.errors import InputError
 
+MAX_SUBSETS = 20
+REGION = ("left", "top", "width", "height")
+"""The columns that say which part of the frame the model sees."""
 _GLC_WINDOW = np.arange(0, 64, 9)
 
 
@@ -37,7 +40,8 @@ def select(out: Path, indexes: list[Path], datasets: dict[str, VideoDataset], ru
             interval = float(np.median(recordings.filter(split="train")["interval"].to_numpy()))
         else:
             recordings = recordings.filter(split="test") if "test" in recordings["split"] else recordings
-            recordings = recordings.join(trained_on, on="video", how="anti").with_columns(split=pl.lit("test"))
+            seen = read_recordings(index).join(trained_on, on="video", how="semi")
+            recordings = recordings.join(seen, on="group", how="anti").with_columns(split=pl.lit("test"))
         by_recording, before = read_frames(index).partition_by("recording", as_dict=True), len(tables)
         for recording in recordings.sort("recording").iter_rows(named=True):
             own = by_recording[(recording["recording"],)]
@@ -46,14 +50,19 @@ def select(out: Path, indexes: list[Path], datasets: dict[str, VideoDataset], ru
             own = own.with_columns(
                 x=xy[:, 0], y=xy[:, 1], dataset=place, **{k: pl.lit(recording[k]) for k in ("split", "group")}
             )
+            own = own.with_columns(**dict(zip(REGION, part.tolist(), strict=True)))
             for rows in _sequences(own["time"].to_numpy(), recording["split"], frames, interval):
                 if own["valid"][rows].any():
                     tables.append(own[rows].with_columns(sequence=len(tables)))
         if len(tables) == before:
-            raise InputError(f"{f'test_data.{name}' if place else 'data'}: no frame in use has valid gaze")
+            raise InputError(
+                f"{f'test_data.{name}' if place else 'data'}: no frame has valid gaze, or all were trained on"
+            )
     # A frame that several sequences use has one slot in the feature store, and the slots follow each video in order.
     table = pl.concat(tables).with_columns(slot=pl.struct("dataset", "recording", "frame").rank("dense") - 1)
     require_all(set(table.filter(dataset=0)["split"]), set(table["group"]), "recordings")
+    if (subsets := table.filter(split="test")["subset"].drop_nulls().n_unique()) > MAX_SUBSETS:
+        raise InputError(f"The test data has {subsets} subsets, and the limit is {MAX_SUBSETS}")
     table.write_parquet(out / "selection.parquet")
     timing = {"stride_s": frames.stride * interval, "frame_interval_s": interval, "framing": frames.framing}
     (out / "timing.json").write_text(json.dumps(timing))

@@ -57,6 +57,7 @@ def _other_test_samples(name: str, index: Path, landmarks: Path, split: Path) ->
 
 def results(
     out: Path,
+    preflight: Path,
     indexes: list[Path],
     landmarks: list[Path],
     crops: Path,
