@@ -141,6 +141,7 @@ class _Fold:
         inputs: dict[str, Any] = {
             "split": self.split,
             "networks": networks,
+            "other_indexes": [each.index for each in self.others],
             "crops": [each.crops for each in [self.data, *self.others]],
         }
         options = {**self.network, "baseline": baseline, "seed": self.spec.seed}

@@ -71,6 +71,8 @@ class _Reader:
             raise InputError(f"{self.name}: a spec may nest at most {MAX_DEPTH} levels") from None
         except MarkedYAMLError as error:
             hint = ". Indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+            if "\xa0" in (content if isinstance(content, str) else content.decode(errors="ignore")):
+                hint += ". The text holds a non-breaking space, which YAML does not take for a space"
             raise InputError(f"{self.place(error.problem_mark)}: not valid YAML: {error.problem}{hint}") from None
         except ReaderError as error:
             raise InputError(f"{self.name}: not UTF-8 text at byte {error.position}. Save it as UTF-8.") from None

@@ -79,10 +79,11 @@ def test_a_partial_block_keeps_the_recipes_own_defaults():
     ("recipe: fiud\ntrain:\n\tlr: 1", "tabs"),
     ("recipe: fiud\ntrain:\n  lr: 0,001", "with a point"),
     ("recipe: fiud\nstudent: {model: 'hf-hub:someone/model'}", "student.model"),
+    ("recipe:\xa0fiud\nseed: 1", "non-breaking"),
     ("Recipe: fiud", "'Recipe'"),
     ("", "a spec is a mapping"),
     ("recipe: fiud\nablate: {vary: {" + ", ".join(f"k{n}: [1, 2, 3]" for n in range(30)) + "}}", "the limit is 500"),
-], ids=range(12))  # fmt: skip
+], ids=range(13))  # fmt: skip
 def test_hostile_or_mistyped_specs_get_a_message(cli, text, cause):
     assert cause in cli("validate", save(Path("s.yaml"), text), status=2).stderr
 

@@ -14,7 +14,8 @@ from gazeflow.face.angles import angular_error, to_angles
 from gazeflow.face.contracts import Baseline, Student
 from gazeflow.face.measure import model_factors
 from gazeflow.face.network import GazeNetwork
-from gazeflow.face.steps.split import read_samples
+from gazeflow.face.steps.index import read_index
+from gazeflow.face.steps.split import own_test_split, read_samples
 from gazeflow.progress import track
 from gazeflow.threads import ordered_map
 from gazeflow.training.device import choose_device
@@ -60,6 +61,7 @@ def predictions(
     out: Path,
     split: Path,
     crops: list[Path],
+    other_indexes: list[Path],
     networks: list[Path],
     student: Student,
     baseline: Baseline | None,
@@ -67,17 +69,14 @@ def predictions(
     seed: int,
     given: Path | None = None,
 ) -> None:
-    """One method's answers on the validation and test samples, and on every row of the other data sets."""
+    """One method's answers on the validation and test samples, and on the other data sets."""
     models = [GazeNetwork.stored(student, folder).to(choose_device(compute.device)) for folder in networks]
     method: Method = partial(_checked, baseline, models) if baseline else models[0]
     torch.manual_seed(seed)
     tables = []
-    for dataset, store in enumerate(crops):
-        rows = (
-            np.arange(len(Rows(store / "crops.npy")))
-            if dataset
-            else read_samples(split, "val", "test")["row"].to_numpy()
-        )
+    samples = [read_samples(split, "val", "test"), *(own_test_split(read_index(index)) for index in other_indexes)]
+    for dataset, (store, chosen) in enumerate(zip(crops, samples, strict=True)):
+        rows = chosen["row"].to_numpy()
         gaze, uncertainty = _infer(method, store, rows, compute)
         if given:
             theirs = pl.read_parquet(given / "errors.parquet", glob=False).filter(pl.col("split") != "train")

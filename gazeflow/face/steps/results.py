@@ -16,7 +16,7 @@ from gazeflow.face.dataset import FaceDataset
 from gazeflow.face.score import score, with_error
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.prepare import read_found
-from gazeflow.face.steps.split import read_samples
+from gazeflow.face.steps.split import own_test_split, read_samples
 from gazeflow.report.page import Page
 from gazeflow.report.plots import training_curves
 from gazeflow.report.sheets import write_skipped
@@ -43,9 +43,8 @@ def calibrate(validation: pl.DataFrame, coverage: float) -> Calibration:
 
 
 def _other_test_samples(name: str, index: Path, landmarks: Path, split: Path) -> pl.DataFrame:
-    """Another data set's own test split, or all of it; but never people whose images were trained on."""
-    samples = read_index(index).with_row_index("row").hstack(read_found(landmarks)).filter("readable")
-    samples = samples.filter(split="test") if "test" in samples["split"] else samples
+    """Never people whose images were trained on."""
+    samples = own_test_split(read_index(index).hstack(read_found(landmarks))).filter("readable")
     # A generated image has no file, and is known by its label.
     image = pl.when(pl.col("file") != "").then("file").otherwise(pl.format("{} {}", "id", "yaw_deg")).alias("image")
     seen = samples.with_columns(image).join(read_samples(split, "train", "val").select(image), on="image", how="semi")

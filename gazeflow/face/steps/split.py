@@ -40,3 +40,9 @@ def read_samples(folder: Path, *parts: str) -> pl.DataFrame:
     """The usable samples of these splits, or of all, each with its `row` in the index."""
     samples = pl.read_parquet(folder / "samples.parquet", glob=False)
     return samples.filter(pl.col("split").is_in(parts)) if parts else samples
+
+
+def own_test_split(faces: pl.DataFrame) -> pl.DataFrame:
+    """Of a data set that is only tested on: its test split if it has one, or else all of it."""
+    faces = faces.with_row_index("row")
+    return faces.filter(split="test") if "test" in faces["split"] else faces
