@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PLUGINS := $(wildcard plugins/*)
+PLUGINS := $(wildcard plugins/gazeflow-*)
 # The two test workers each get one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
