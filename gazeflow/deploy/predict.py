@@ -53,5 +53,8 @@ def predict(
         table.close()
         if drawing:
             drawing.close()
-    median, slow = np.percentile(milliseconds[1:] or milliseconds, [50, 95])
+    if len(milliseconds) == 1:
+        return f"1 frame to {out}."
+    # The first frame also pays for starting up.
+    median, slow = np.percentile(milliseconds[1:], [50, 95])
     return f"{len(milliseconds):,} frames to {out}, in {median:.1f} ms each (median; 95th percentile {slow:.1f} ms)."
