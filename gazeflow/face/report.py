@@ -79,7 +79,7 @@ def teacher_section(teacher: Path) -> Section:
     return Section(
         "Factor importances",
         "Each factor's mean absolute contribution to the teacher's prediction, on training samples. In the table of "
-        "methods, the column named teacher is its held-out score against the gaze model as it was before the two stages.",
+        "methods, teacher is its held-out score against the gaze model as it was before the two stages.",
         images=[plot(lambda axes: axes.barh(names, importances), x="degrees", height=1 + 0.2 * len(names))],
     )
 
