@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -31,8 +30,8 @@ def small_checkout(cli):
 
 
 def test_the_spec_reference_is_current():
-    generator = runpy.run_path(tiny.ROOT / "docs/make_reference.py")
-    assert generator["TARGET"].read_text(encoding="utf-8") == generator["reference"](), "run `make docs`"
+    code = "from make_reference import TARGET, reference; assert TARGET.read_text('utf-8') == reference()"
+    assert subprocess.run([sys.executable, "-c", code], cwd=tiny.ROOT / "docs").returncode == 0, "run `make docs`"
 
 
 def test_links_lead_somewhere():
