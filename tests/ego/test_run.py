@@ -165,7 +165,7 @@ def test_plan_gives_the_size_of_the_feature_cache(cli, videos):
 
 def test_the_streaming_example(ego_run, videos, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", str(ego_run), str(videos.parent / "scene000.mp4")])
-    runpy.run_path(tiny.ROOT / "examples/stream_ego.py")
+    runpy.run_path(str(tiny.ROOT / "examples/stream_ego.py"))
     assert capsys.readouterr().out.count("confidence") == 48
 
 

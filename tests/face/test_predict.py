@@ -155,5 +155,5 @@ def test_a_camera_is_read_through_opencv(cli, face_run, monkeypatch):
 def test_the_webcam_example(face_run, monkeypatch, capsys, limit, word):
     video(Path("in.mp4"), [pixels for _, pixels in drawn_faces(1, 3)])
     monkeypatch.setattr(sys, "argv", ["", str(face_run), "in.mp4", f"--max-error={limit}"])
-    runpy.run_path(tiny.ROOT / "examples/gate_webcam.py")
+    runpy.run_path(str(tiny.ROOT / "examples/gate_webcam.py"))
     assert capsys.readouterr().out.count(f"face 0: {word}") == 3
