@@ -1,0 +1,48 @@
+"""`format_1` holds two tiny runs that gazeflow 0.1.0 wrote, and the answers that it gave. Never regenerate them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import gazeflow
+
+STORED = Path(__file__).with_name("format_1")
+
+
+def answers(recipe, runtime):
+    model = gazeflow.load(STORED / recipe, runtime=runtime)
+    y, x, channel = np.indices((48, 48, 3))
+    frames = [(128 + 100 * np.sin(x / (n + 2) + channel) * np.cos(y / 7 + n)).astype(np.uint8) for n in range(8)]
+    if recipe == "fiud":
+        faces = [model.predict(frame, crops=True)[0] for frame in frames]
+        return [[face.pitch, face.yaw, face.uncertainty, face.expected_error, face.cone] for face in faces]
+    stream = model.stream()
+    gazes = [stream.step(frame, number / 8) for number, frame in enumerate(frames)]
+    return [[gaze.x, gaze.y, gaze.confidence, float(gaze.heatmap.max())] for gaze in gazes]
+
+
+@pytest.mark.parametrize("runtime", ["auto", pytest.param("onnx", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("recipe", ["fiud", "ego"])
+def test_a_stored_model_gives_the_answers_that_it_gave(recipe, runtime):
+    expected = json.loads((STORED / "answers.json").read_text())[recipe]
+    np.testing.assert_allclose(answers(recipe, runtime), expected, rtol=2e-3)
+
+
+def test_a_stored_teacher_still_explains():
+    (face,) = gazeflow.load(STORED / "fiud").predict(np.full((48, 48, 3), 5, np.uint8), crops=True, explain=True)
+    assert "no face landmarks" in face.reason
+
+
+@pytest.mark.parametrize("recipe", ["fiud", "ego"])
+def test_a_stored_spec_is_still_valid(cli, recipe):
+    assert "is valid" in cli("validate", STORED / recipe / "spec.yaml").stdout
+
+
+def test_stored_predictions_score_as_they_did(cli):
+    scored = pl.read_csv(cli("score", STORED / "fiud/predictions.parquet").stdout.encode())
+    stored = pl.read_csv(STORED / "fiud/metrics.csv").filter(method="fiud").join(scored, on="metric")
+    assert stored.height == 3
+    np.testing.assert_allclose(stored["value"], stored["value_right"])
