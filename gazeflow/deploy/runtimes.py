@@ -96,8 +96,9 @@ class OnnxRuntime:
         options.log_severity_level = 3
         # Threads that spin between calls would starve the decoder and MediaPipe.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without this, 8-bit sums can saturate on an older CPU than the one on which the model was checked.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if not torch.cpu._is_vnni_supported():
+            # The fast 8-bit kernels of such a CPU can saturate. The exact ones take twice as long.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         try:
             self.session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
         except Exception as error:
