@@ -115,6 +115,9 @@ class Iris(FactorExtractor):
         return *diameters, *visibility
 
 
+PAPER_EXTRACTORS = [Illumination(), Sharpness(), Geometry(), HeadPose(), Eyes(), Iris()]
+
+
 def _mean_near(image: np.ndarray, point: np.ndarray, reach: float) -> float:
     x, y, reach = int(point[0]), int(point[1]), round(reach)
     region = image[max(y - reach, 0) : max(y + reach + 1, 0), max(x - reach, 0) : max(x + reach + 1, 0)]

@@ -8,7 +8,7 @@ from gazeflow.face.baselines import Ensemble, McDropout, Nll
 from gazeflow.face.contracts import Baseline, FaceMetric, FactorExtractor, Student, Teacher
 from gazeflow.face.dataset import FaceDataset
 from gazeflow.face.datasets.synthetic import SyntheticFaces
-from gazeflow.face.factors import Eyes, Geometry, HeadPose, Illumination, Iris, Sharpness
+from gazeflow.face.factors import PAPER_EXTRACTORS
 from gazeflow.face.measure import MODEL_FACTORS
 from gazeflow.face.metrics import AngularError, Ause, KeptError, Spearman
 from gazeflow.face.options import Augment, Distillation, GazePredictions, PersonSplit
@@ -27,9 +27,7 @@ class FiudSpec(Spec):
     """More data sets to test on, by name. Their metrics end in `@name`."""
     split: PersonSplit = PersonSplit()
     """How people are split."""
-    factors: list[FactorExtractor] = Field(
-        default=[Illumination(), Sharpness(), Geometry(), HeadPose(), Eyes(), Iris()], min_length=1
-    )
+    factors: list[FactorExtractor] = Field(default=PAPER_EXTRACTORS, min_length=1)
     """What the teacher sees."""
     teacher: Teacher = LightGBM()
     """Predicts error from the factors."""

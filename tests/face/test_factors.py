@@ -3,18 +3,16 @@ import numpy as np
 import polars as pl
 import pytest
 
+from gazeflow.face.factors import PAPER_EXTRACTORS
 from gazeflow.face.finder import main_face
 from gazeflow.face.measure import declared, measure
-from gazeflow.face.spec import FiudSpec
 from gazeflow.media.images import read_image
 from tests.files import drawn_faces
 
-EXTRACTORS = FiudSpec.model_fields["factors"].default
-
 
 def factors(images):
-    rows = [measure(EXTRACTORS, image, main_face(image, search=False)) for image in images]
-    return pl.DataFrame(np.array(rows), schema=list(declared(EXTRACTORS)), orient="row")
+    rows = [measure(PAPER_EXTRACTORS, image, main_face(image, search=False)) for image in images]
+    return pl.DataFrame(np.array(rows), schema=list(declared(PAPER_EXTRACTORS)), orient="row")
 
 
 @pytest.fixture(scope="module")

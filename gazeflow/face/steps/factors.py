@@ -1,4 +1,4 @@
-"""Measures every image's quality factors."""
+"""Gathers every image's quality factors."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,18 +7,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gazeflow.data.store import Rows
 from gazeflow.errors import InputError
 from gazeflow.face.contracts import FactorExtractor
+from gazeflow.face.factors import PAPER_EXTRACTORS
 from gazeflow.face.measure import declared, measure
-from gazeflow.face.steps.prepare import Images, read_found, stored_landmarks
+from gazeflow.face.steps.prepare import Images, read_found
 
 
 def factors(out: Path, landmarks: Path, extractors: Sequence[FactorExtractor], **source: Any) -> None:
-    images, points, names = Images(**source), stored_landmarks(landmarks), list(declared(extractors))
-    values = np.full((images.faces.height, len(names)), np.nan)
-    for row, measured in enumerate(images.map(lambda row, image: measure(extractors, image, points(row)), "factors")):
-        if not isinstance(measured, InputError):
-            values[row] = measured
-    table = pl.DataFrame(values, schema=names, orient="row").fill_nan(None)
-    table = table.select(images.faces["id"], read_found(landmarks)["face_found"], pl.all())
-    table.write_parquet(out / "factors.parquet")
+    """The paper's were measured with the landmarks, so only other extractors need the images again."""
+    images, found = Images(**source), read_found(landmarks)["face_found"]
+    columns = dict(zip(declared(PAPER_EXTRACTORS), np.load(landmarks / "factors.npy").T, strict=True))
+    if others := [extractor for extractor in extractors if extractor not in PAPER_EXTRACTORS]:
+        points, values = Rows(landmarks / "landmarks.npy"), np.full((len(found), len(declared(others))), np.nan)
+        seen = images.map(lambda row, image: measure(others, image, points[row] if found[row] else None), "factors")
+        for row, measured in enumerate(seen):
+            if not isinstance(measured, InputError):
+                values[row] = measured
+        columns |= zip(declared(others), values.T, strict=True)
+    table = pl.DataFrame({name: columns[name] for name in declared(extractors)}).fill_nan(None)
+    table.select(images.faces["id"], found, pl.all()).write_parquet(out / "factors.parquet")

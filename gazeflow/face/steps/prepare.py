@@ -9,17 +9,19 @@ import numpy as np
 import polars as pl
 
 from gazeflow.data.skips import Skips
-from gazeflow.data.store import Rows, RowWriter
+from gazeflow.data.store import RowWriter
 from gazeflow.errors import InputError
 from gazeflow.face import mesh
 from gazeflow.face.crop import crop, face_box, middle_box
 from gazeflow.face.dataset import Face, FaceDataset
 from gazeflow.face.degrade import Degrade
+from gazeflow.face.factors import PAPER_EXTRACTORS
 from gazeflow.face.finder import main_face
 from gazeflow.face.landmarker import backend
+from gazeflow.face.measure import declared, measure
 from gazeflow.face.steps.index import face_rng, load, read_index
 from gazeflow.progress import say, track
-from gazeflow.threads import ordered_map
+from gazeflow.threads import cores, ordered_map
 
 R = TypeVar("R")
 _FOUND = {
@@ -63,27 +65,34 @@ class Images:
                 image = self.degrade.apply(image, face_rng(face, self.degrade.seed, self.copy, 1), box)
             return work(row, image)
 
-        return track(ordered_map(attempt, enumerate(self.faces.iter_rows())), label, self.faces.height)
-
-
-def stored_landmarks(folder: Path) -> Callable[[int], np.ndarray | None]:
-    store, found = Rows(folder / "landmarks.npy"), read_found(folder)["face_found"].to_numpy()
-    return lambda row: store[row] if found[row] else None
+        # MediaPipe hands each image from thread to thread, so one image a core leaves the cores partly idle.
+        results = ordered_map(attempt, enumerate(self.faces.iter_rows()), threads=min(2 * cores(), 16))
+        return track(results, label, self.faces.height)
 
 
 def landmarks(out: Path, check: Path | None = None, **source: Any) -> dict[str, Any]:
+    """Also measures the paper's factors: that holds Python's lock, and here it overlaps with MediaPipe's work."""
     images = Images(**source)
     dataset = images.dataset
     if check:
         dataset.stop_on(json.loads((check / "check.json").read_text())["findings"])
-    skips, rows, nothing = Skips(), [], np.full((mesh.POINTS, 3), np.nan)
-    with RowWriter(out / "landmarks.npy", nothing.shape, np.float32) as store:
-        seen = images.map(lambda _, image: (image.shape, main_face(image, dataset.crop == "detect")), "landmarks")
-        for row, result in enumerate(seen):
+
+    def look(row: int, image: np.ndarray) -> tuple[tuple[int, ...], np.ndarray | None, np.ndarray]:
+        points = main_face(image, dataset.crop == "detect")
+        return image.shape, points, measure(PAPER_EXTRACTORS, image, points)
+
+    skips, rows = Skips(), []
+    no_points, no_factors = np.full((mesh.POINTS, 3), np.nan), np.full(len(declared(PAPER_EXTRACTORS)), np.nan)
+    with (
+        RowWriter(out / "landmarks.npy", no_points.shape, np.float32) as point_store,
+        RowWriter(out / "factors.npy", no_factors.shape, float) as factor_store,
+    ):
+        for row, result in enumerate(images.map(look, "landmarks")):
             if isinstance(result, InputError):
                 skips.add(images.faces["where"][row], "unreadable image", result)
-            shape, points = ((0, 0), None) if isinstance(result, InputError) else result
-            store.append(nothing if points is None else points)
+            shape, points, factors = ((0, 0), None, no_factors) if isinstance(result, InputError) else result
+            point_store.append(no_points if points is None else points)
+            factor_store.append(factors)
             box = [np.nan] * 3 if points is None else face_box(points).tolist()
             rows.append((shape[0] > 0, points is not None, shape[1], shape[0], *box))
     every_skip = Skips.load([source["index"]])
