@@ -1,16 +1,13 @@
 """The networks at the papers' sizes, with random weights. Needs only the light dependencies."""
 
-import time
-
 import numpy as np
-import pytest
 import timm
 import torch
 
 from benchmarks import plain
 from gazeflow.deploy.runtimes import TorchRuntime
 from gazeflow.ego.heatmaps import label_maps
-from gazeflow.ego.nets.decoder import Decoder, probabilities
+from gazeflow.ego.nets.decoder import Decoder
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.ego.stored import StreamStep
@@ -37,97 +34,90 @@ def pixels(*shape):
     return np.random.default_rng(0).integers(256, size=(*shape, 224, 224, 3), dtype=np.uint8)
 
 
-def test_recomputing_the_window(timed, device):
-    (encoder, decoder), window = ego_networks(device), torch.from_numpy(pixels(8)).to(device)
-    with torch.no_grad():
-        timed("frame/window", lambda: probabilities(decoder(encoder(window)[None])[:, -1]).cpu(), 7, device)
-
-
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_streaming_one_frame(timed, device, precision):
-    if precision == "bfloat16" and not has_bfloat16(device):
-        pytest.skip("no bfloat16 units")
-    step = StreamStep(*ego_networks(device))
-    runtime, frame = TorchRuntime(step, device, getattr(torch, precision), graphed=True), pixels(1)
-    state = step.decoder.start()
+def streaming(runtime, state):
+    frame = pixels(1)
 
     def advance():
         heatmap, *state[:] = runtime(frame, *state)
         runtime.numpy([heatmap])
 
-    timed(f"frame/{precision}", advance, 30, device)
+    return advance
 
 
-def our_steps(task, batch_size, device, way):
-    if way == "compiled" and device.type == "cpu":
-        pytest.skip("compilation is measured on a GPU")
-    trainer = Trainer(
-        task, Train(epochs=1, batch_size=batch_size, lr=1e-5), Compute(device=device.type, compile=way == "compiled"), 0
-    )
-    batches = trainer.batches()
-    return lambda: trainer.step(*next(batches))
+def recomputing(device):
+    networks, window = ego_networks(device), torch.from_numpy(pixels(8)).to(device)
+    return lambda: plain.ego_frame(*networks, window)
 
 
-@pytest.mark.parametrize("way", ["plain", "ours", "compiled"])
-def test_an_ego_training_step(timed, device, way):
+def training(make_task, batch_size, device):
+    """Our loop, and on a GPU also our compiled loop. Each step loads its batch."""
+
+    def steps(compiled):
+        compute = Compute(device=device.type, compile=compiled)
+        trainer = Trainer(make_task(), Train(epochs=10_000, batch_size=batch_size, lr=1e-5), compute, 0)
+        batches = trainer.batches()
+        return lambda: trainer.step(*next(batches))
+
+    return {"ours": steps(False)} | ({"compiled": steps(True)} if device.type == "cuda" else {})
+
+
+def test_one_ego_frame(race, note, device):
+    ways = {"plain": recomputing(device)}
+    for precision in ["float32", *["bfloat16"] * has_bfloat16(device)]:
+        step = StreamStep(*ego_networks(device))
+        runtime = TorchRuntime(step, device, getattr(torch, precision), graphed=True)
+        ways[precision] = streaming(runtime, step.decoder.start())
+    race.run(ways, 10, device)
+    race.row("Ego, one new frame, PyTorch in float32", "plain", "float32", "≥ 6" * (not race.on_gpu))
+    race.row("Ego, one new frame, PyTorch in bfloat16", "plain", "bfloat16")
+    if race.on_gpu:
+        note(f"The stream on the GPU: {1000 / min(race.ms.values()):.0f} frames a second (target 1,000)")
+
+
+def test_an_ego_training_step(race, device):
     """Both sides score 8 frames with 5 ahead, and no burn-in."""
     (encoder, decoder), batch = ego_networks(device), 16 if device.type == "cuda" else 2
-    gaze = np.full((13, 2), 0.5)
-    if way == "plain":
-        frames, labels = (torch.from_numpy(each).to(device) for each in (pixels(batch, 13), label_maps(gaze[:8])[None]))
-        optimizer = torch.optim.AdamW(decoder.parameters(), 1e-5)
-        timed("step/plain", lambda: plain.ego_step(encoder, decoder, optimizer, frames, labels), 3, device)
-        return
-    features = np.random.default_rng(0).standard_normal((13, 197, 384)).astype(np.float16)
-    task = EgoTask(
-        decoder, SPEC.loss, 50 * batch, lambda index, rng: padded_window(features, gaze, np.ones(13, bool), 8, 5)
-    )
-    timed(f"step/{way}", our_steps(task, batch, device, way), 5, device)
+    gaze, features = np.full((13, 2), 0.5), np.random.default_rng(0).standard_normal((13, 197, 384)).astype(np.float16)
+    frames, labels = (torch.from_numpy(each).to(device) for each in (pixels(batch, 13), label_maps(gaze[:8])[None]))
+    optimizer = torch.optim.AdamW(decoder.parameters(), 1e-5)
+
+    def task():
+        own = Decoder(SPEC.architecture, encoder.width, encoder.grid)
+        return EgoTask(own, SPEC.loss, 50 * batch, lambda *_: padded_window(features, gaze, np.ones(13, bool), 8, 5))
+
+    ways = {"plain": lambda: plain.ego_step(encoder, decoder, optimizer, frames, labels)}
+    race.run(ways | training(task, batch, device), 4, device)
+    race.row("Ego, a training step", "plain", "ours", "≥ 4" if race.on_gpu else "≥ 3")
+    race.row("Ego, a training step, compiled", "plain", "compiled", "≥ 4")
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
-@pytest.mark.parametrize("way", ["plain", "ours", "compiled"])
-def test_a_face_training_step(timed, way):
-    device, crops, gaze = torch.device("cuda"), pixels(128), np.tile([0, 0, -1.0], (128 * 50, 1))
-    if way == "plain":
-        torch.backends.cudnn.allow_tf32 = True
-        model = timm.create_model("resnet18", num_classes=3).to(device)
-        optimizer, images = torch.optim.AdamW(model.parameters(), 1e-5), torch.rand(128, 3, 224, 224)
-        target = torch.from_numpy(gaze[:128]).float()
-        timed(
-            "face_step/plain",
-            lambda: plain.face_step(model, optimizer, images.to(device), target.to(device)),
-            30,
-            device,
-        )
-        return
-    data = Samples([crops], np.arange(len(gaze)) % 128, gaze)
-    task = FaceTask(GazeNetwork(STUDENT, fresh=False), data, data, Augment(degrade=None))
-    timed(f"face_step/{way}", our_steps(task, 128, device, way), 30, device)
+def test_a_face_training_step(race, device):
+    """Without loading on the plain side. A CPU gets a smaller batch, and the whole epoch in test_pipelines.py."""
+    batch = 128 if device.type == "cuda" else 16
+    data = Samples([pixels(batch)], np.arange(50 * batch) % batch, np.tile([0, 0, -1.0], (50 * batch, 1)))
+    model = timm.create_model("resnet18", num_classes=3).to(device)
+    optimizer, images = torch.optim.AdamW(model.parameters(), 1e-5), torch.rand(batch, 3, 224, 224)
+    gaze = torch.from_numpy(data.gaze[:batch]).float()
+    ways = {"plain": lambda: plain.face_step(model, optimizer, images.to(device), gaze.to(device))}
+    ways |= training(lambda: FaceTask(GazeNetwork(STUDENT, fresh=False), data, data, Augment()), batch, device)
+    race.run(ways, 5, device)
+    race.row("Face, a training step", "plain", "ours", "≥ 4" * race.on_gpu)
+    race.row("Face, a training step, compiled", "plain", "compiled", "≥ 4")
 
 
-def test_each_methods_inference(benchmark, record, device):
-    """In turns, since the machine's drift between separate benchmarks is larger than the 5% in question."""
+def test_each_methods_inference(race, device):
     networks = [GazeNetwork(STUDENT, fresh=False).eval().to(device) for _ in range(5)]
     crop = torch.from_numpy(pixels(1)).to(device)
-    methods = {
-        "mc_dropout_whole": lambda: [networks[0](crop) for _ in range(30)],
-        "ensemble": lambda: Ensemble().predict(networks[::-1], crop),
-        "mc_dropout": lambda: McDropout().predict(networks, crop),
+    ways = {
         "fiud": lambda: networks[0](crop),
         "nll": lambda: Nll().predict(networks, crop),
+        "mc_dropout": lambda: McDropout().predict(networks, crop),
+        "ensemble": lambda: Ensemble().predict(networks, crop),
+        "whole_passes": lambda: [networks[0](crop) for _ in range(30)],
     }
-    times = {name: [] for name in methods}
-
-    def turn():
-        for name, method in methods.items():
-            started = time.perf_counter()
-            method()
-            if device.type == "cuda":
-                torch.cuda.synchronize()
-            times[name].append(1000 * (time.perf_counter() - started))
-
     with torch.no_grad():
-        benchmark.pedantic(turn, rounds=20)
-    record[0].update({(device.type == "cuda", f"method/{name}"): np.median(each) for name, each in times.items()})
+        race.run(ways, 10, device)
+    race.row("FIUD's time over NLL's", "fiud", "nll", "≤ 1.05")
+    race.row("The ensemble's time over NLL's", "ensemble", "nll")
+    race.row("MC dropout's time over NLL's, head repeated", "mc_dropout", "nll")
+    race.row("MC dropout's time over NLL's, whole passes", "whole_passes", "nll")

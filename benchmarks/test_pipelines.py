@@ -12,7 +12,7 @@ from PIL import Image
 
 import gazeflow
 from benchmarks import plain
-from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels
+from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomputing, streaming
 from gazeflow.data.store import Rows
 from gazeflow.deploy.onnx import export_onnx, quantise
 from gazeflow.deploy.runtimes import Deployable, OnnxRuntime
@@ -20,9 +20,9 @@ from gazeflow.ego.stored import StreamStep
 from gazeflow.face.calibration import Calibration
 from gazeflow.face.datasets.table import FaceTable
 from gazeflow.face.deployed import DeployedStudent
+from gazeflow.face.factors import PAPER_EXTRACTORS
 from gazeflow.face.network import GazeNetwork
 from gazeflow.face.options import Augment
-from gazeflow.face.spec import FiudSpec
 from gazeflow.face.steps import factors, index, prepare
 from gazeflow.face.tasks import FaceTask, Samples
 from gazeflow.media.images import read_image
@@ -41,29 +41,29 @@ def in_8_bits(module, example, outputs, folder, batched):
     return OnnxRuntime(folder / "int8.onnx")
 
 
-def test_streaming_one_frame_in_8_bits(timed, tmp_path):
-    step, frame = StreamStep(*ego_networks("cpu")).eval(), pixels(1)
+def test_one_ego_frame(race, tmp_path):
+    step = StreamStep(*ego_networks("cpu")).eval()
     state = [tensor.numpy() for tensor in step.decoder.start()]
-    example = {"frame": frame} | {f"state_{place}": zeros for place, zeros in enumerate(state)}
-    runtime = in_8_bits(step, example, [f"next_{name}" for name in example], tmp_path, batched=False)
+    example = {"frame": pixels(1)} | {f"state_{place}": zeros for place, zeros in enumerate(state)}
+    ways = {
+        "onnx_int8": in_8_bits(step, example, [f"next_{name}" for name in example], tmp_path, batched=False),
+        "onnx": OnnxRuntime(tmp_path / "float.onnx"),
+    }
+    race.run({"plain": recomputing("cpu")} | {name: streaming(way, [*state]) for name, way in ways.items()}, 10)
+    race.row("Ego, one new frame, ONNX in float32", "plain", "onnx", "≥ 6")
+    race.row("Ego, one new frame, ONNX in 8 bits", "plain", "onnx_int8", "≥ 20")
 
-    def advance():
-        _, *state[:] = runtime(frame, *state)
 
-    timed("frame/onnx_int8", advance, 60)
-
-
-def test_one_crop_in_eager_pytorch(timed):
+def test_one_crop(race, tmp_path):
     model, image = timm.create_model("resnet18", num_classes=4).eval(), torch.rand(1, 3, 224, 224)
-    with torch.no_grad():
-        timed("crop/eager", lambda: model(image), 100)
-
-
-def test_one_crop_in_8_bits(timed, tmp_path):
     calibration = Calibration(offset=0, slope=1, cone_factor=2, coverage=0.9, quantiles=[])
     student, crop = DeployedStudent(GazeNetwork(STUDENT, fresh=False), calibration).eval(), pixels(1)
-    runtime = in_8_bits(student, {"crops": pixels(2)}, ["gaze", "sigma", "expected", "cone"], tmp_path, batched=True)
-    timed("crop/onnx_int8", lambda: runtime(crop), 200)
+    small = in_8_bits(student, {"crops": pixels(2)}, ["gaze", "sigma", "expected", "cone"], tmp_path, batched=True)
+    exact = OnnxRuntime(tmp_path / "float.onnx")
+    with torch.no_grad():
+        race.run({"plain": lambda: model(image), "onnx": lambda: exact(crop), "onnx_int8": lambda: small(crop)}, 10)
+    race.row("Face, one crop, ONNX in float32", "plain", "onnx")
+    race.row("Face, one crop, ONNX in 8 bits", "plain", "onnx_int8", "≥ 3")
 
 
 @pytest.fixture(scope="module")
@@ -93,22 +93,21 @@ class Files(torch.utils.data.Dataset):
         return self.transform(Image.open(self.paths[row])), torch.tensor([0, 0, -1.0])
 
 
-def test_a_plain_face_epoch(timed, photos):
+def test_a_face_epoch(race, photos, tmp_path):
     model = timm.create_model("resnet18", num_classes=3)
-    optimizer, loader = (
-        torch.optim.AdamW(model.parameters(), 1e-5),
-        torch.utils.data.DataLoader(Files(photos["index"]), 128, True),
-    )
-    timed("epoch/plain", lambda: [plain.face_step(model, optimizer, *batch) for batch in loader], 1)
-
-
-def test_our_face_epoch(timed, photos, tmp_path):
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5)
+    loader = torch.utils.data.DataLoader(Files(photos["index"]), 128, shuffle=True)
     prepare.landmarks(tmp_path, **photos)
     prepare.crops(tmp_path, tmp_path, 224, **photos)
     data = Samples([Rows(tmp_path / "crops.npy")], np.arange(PHOTOS), np.tile([0, 0, -1.0], (PHOTOS, 1)))
-    task = FaceTask(GazeNetwork(STUDENT, fresh=False), data, data, Augment(degrade=None))
+    task = FaceTask(GazeNetwork(STUDENT, fresh=False), data, data, Augment())
     trainer = Trainer(task, Train(epochs=1, batch_size=128, lr=1e-5), Compute(device="cpu"), 0)
-    timed("epoch/ours", lambda: [trainer.step(*each) for each in trainer.batches()], 2)
+    ways = {
+        "plain": lambda: [plain.face_step(model, optimizer, *batch) for batch in loader],
+        "ours": lambda: [trainer.step(*each) for each in trainer.batches()],
+    }
+    race.run(ways, 2)
+    race.row("Face, a training epoch with loading", "plain", "ours", "≥ 2")
 
 
 @pytest.fixture
@@ -125,28 +124,29 @@ def on_cores():
     confine(len(every))
 
 
-def test_bare_mediapipe(timed, photos, on_cores):
+def test_factor_extraction(race, photos, on_cores, tmp_path):
+    """Ours goes from the files to the Parquet table. Bare MediaPipe gets decoded images."""
     solutions = pytest.importorskip("mediapipe.python.solutions")
     mesh = solutions.face_mesh.FaceMesh(static_image_mode=True, refine_landmarks=True)
     images = [read_image(path) for path in photos["index"].rglob("*.jpg")]
-    on_cores(1)
-    timed("factors/bare", lambda: [mesh.process(image) is None for image in images], 3)
 
+    def bare():
+        on_cores(1)
+        for image in images:
+            mesh.process(image)
 
-@pytest.mark.parametrize("cores", [1, 2])
-def test_factor_extraction(timed, photos, on_cores, cores, tmp_path):
-    """From the files to the Parquet table."""
-
-    def extract():
+    def extract(cores):
+        on_cores(cores)
         prepare.landmarks(tmp_path, **photos)
-        factors.factors(tmp_path, tmp_path, FiudSpec.model_fields["factors"].default, **photos)
+        factors.factors(tmp_path, tmp_path, PAPER_EXTRACTORS, **photos)
 
-    on_cores(cores)
-    timed(f"factors/{cores}", extract, 3)
+    race.run({"bare": bare, "one": lambda: extract(1), "two": lambda: extract(2)}, 7)
+    race.row("Factors' time over bare MediaPipe's, one core", "one", "bare", "≤ 1.5")
+    race.row("Factors on two cores against one", "one", "two", "≥ 1.7")
 
 
 @pytest.mark.parametrize("recipe", ["fiud", "ego"])
-def test_end_to_end_latency(timed, record, recipe, tmp_path, monkeypatch):
+def test_end_to_end_latency(benchmark, note, recipe, tmp_path, monkeypatch):
     """Decoding a 640×480 frame, finding any face, and the paper's network in 8 bits, one frame after another."""
     monkeypatch.setenv("GAZEFLOW_CACHE", str(tmp_path / "cache"))
     sized = {"student": STUDENT.changed(pretrained=False).as_dict()}
@@ -171,6 +171,6 @@ def test_end_to_end_latency(timed, record, recipe, tmp_path, monkeypatch):
         rate=30,
     )
     decoded, stream = frames(clip), model.stream()
-    times = timed(f"latency/{recipe}", lambda: stream.step(*next(decoded)[::-1]), 200)
-    median, slow = 1000 * np.percentile(times, [50, 95])
-    record[1].append(f"End to end, {recipe}: median {median:.1f} ms, 95th percentile {slow:.1f} ms a frame")
+    benchmark.pedantic(lambda: stream.step(*next(decoded)[::-1]), rounds=200, warmup_rounds=1)
+    median, slow = 1000 * np.percentile(benchmark.stats["data"], [50, 95])
+    note(f"End to end, {recipe}: median {median:.1f} ms, 95th percentile {slow:.1f} ms a frame")

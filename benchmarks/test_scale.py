@@ -39,6 +39,26 @@ def many_hours(folder, recordings):
     )
 
 
+def many_clips(folder, sessions):
+    """EGTEA's layout and size: 20 minutes of gaze and 120 clips a session, listed by action and not by session."""
+    noise = np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8).repeat(16, 0).repeat(16, 1)
+    clip = video(folder / "clip.mp4", [np.roll(noise, n, 1) for n in range(77)], options={"preset": "veryfast"})
+    stamps = (f"00:{n // 1440:02d}:{n // 24 % 60:02d}:{n % 24:02d}" for n in np.arange(36_000) * 24 // 30)
+    rows = "".join(f"0\tSMP\t1\t1\t1\t640.25\t480.75\t{stamp}\t\tFixation\r\n" for stamp in stamps)
+    header = "Time\tType\tTrial\tL POR X [px]\tL POR Y [px]\tB POR X [px]\tB POR Y [px]\tFrame\tAux1\tB Event Info"
+    names = [
+        f"P{s:02d}-R01-Salad-0-1-F{1 + 200 * n:06d}-F{78 + 200 * n:06d}" for n in range(120) for s in range(sessions)
+    ]
+    for session in {name[:13] for name in names}:
+        save(folder / f"gaze_data/{session}.txt", f"## [BeGaze]\r\n{header}\r\n{rows}")
+        (folder / "cropped_clips" / session).mkdir(parents=True)
+    for name in names:
+        os.link(clip, folder / "cropped_clips" / name[:13] / f"{name}.mp4")
+    save(folder / "train_split1.txt", "\n".join(names[24 * sessions :]))
+    save(folder / "test_split1.txt", "\n".join(names[: 24 * sessions]))
+    return tiny.ego() | {"data": {"type": "egtea", "path": str(folder)}}
+
+
 UP_TO_CROPS = """
 import sys
 from gazeflow.graph.schedule import Scheduler
@@ -55,11 +75,13 @@ INSPECT = ["-m", "gazeflow", "inspect"]
     ("inspect, 300,000 face rows", many_faces, 300_000, INSPECT),
     ("inspect, 2.8 hours of gaze", many_hours, 17, INSPECT),
     ("inspect, 28 hours of gaze", many_hours, 168, INSPECT),
+    ("inspect, 3 hours as 1,080 EGTEA clips", many_clips, 9, INSPECT),
+    ("inspect, 28 hours as 10,320 EGTEA clips", many_clips, 86, INSPECT),
     ("landmarks, factors and 224 px crops, 600 faces", many_faces, 600, ["-c", UP_TO_CROPS]),
     ("landmarks, factors and 224 px crops, 6,000 faces", many_faces, 6000, ["-c", UP_TO_CROPS]),
-], ids=range(6))  # fmt: skip
-def test_reading(benchmark, record, tmp_path, label, make, size, command):
-    arguments = [sys.executable, *command, tiny.written(make(tmp_path, size), tmp_path / "spec.yaml")]
+], ids=range(8))  # fmt: skip
+def test_reading(benchmark, note, tmp_path, label, make, size, command):
+    arguments = [sys.executable, *command, tiny.written(make(tmp_path / "data", size), tmp_path / "spec.yaml")]
     # A child's peak starts from its parent's at the fork, so a small process stands between.
     between = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
     between += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
@@ -67,8 +89,6 @@ def test_reading(benchmark, record, tmp_path, label, make, size, command):
     def run():
         started, environment = time.perf_counter(), os.environ | {"GAZEFLOW_CACHE": str(tmp_path / "cache")}
         printed = subprocess.check_output([sys.executable, "-c", between, *arguments], cwd=tmp_path, env=environment)
-        record[1].append(
-            f"{label}: {time.perf_counter() - started:.0f} s, peak {int(printed.split()[-1]) / 1024:.0f} MB"
-        )
+        note(f"{label}: {time.perf_counter() - started:.0f} s, peak {int(printed.split()[-1]) / 1024:.0f} MB")
 
     benchmark.pedantic(run)
