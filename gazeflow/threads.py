@@ -1,9 +1,11 @@
 """Overlap decoding with compute, in order and in bounded memory."""
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from itertools import islice
 from typing import TypeVar
 
@@ -27,6 +29,17 @@ def ordered_map(work: Callable[[T], R], items: Iterable[T], threads: int | None 
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def shared_between_threads(work: Callable[..., R]) -> Callable[..., R]:
+    """Remembers the last few results. Unlike with `lru_cache` alone, threads that ask at once do the work once."""
+    remembered, lock = lru_cache(4)(work), threading.Lock()
+
+    def ask(*arguments: Hashable) -> R:
+        with lock:
+            return remembered(*arguments)
+
+    return ask
 
 
 def read_ahead(items: Iterable[T]) -> Iterator[T]:

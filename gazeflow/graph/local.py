@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from functools import cached_property
 
 from gazeflow.errors import InputError, RunError
 from gazeflow.graph.build import build
@@ -30,14 +31,19 @@ class LocalExecutor:
     """Runs `jobs` steps at a time: by default one for each visible GPU, or one."""
 
     def __init__(self, jobs: int | None = None) -> None:
-        self.gpus = visible_gpus()
         self.jobs = jobs or max(len(self.gpus), 1)
-        self._free = (
-            [self.gpus[slot % len(self.gpus)] for slot in range(max(self.jobs, len(self.gpus)))] if self.gpus else []
-        )
         self._released = threading.Condition()
         self._stopped = False
         self._workers: set[subprocess.Popen[bytes]] = set()
+
+    @cached_property
+    def gpus(self) -> list[str]:
+        # Counting them imports torch, which `inspect` can do without.
+        return visible_gpus()
+
+    @cached_property
+    def _free(self) -> list[str]:
+        return [self.gpus[slot % len(self.gpus)] for slot in range(max(self.jobs, len(self.gpus)))] if self.gpus else []
 
     def build(self, step: Step, cache: Cache) -> None:
         if step.trains and step.trains.nodes > 1:

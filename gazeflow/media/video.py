@@ -36,7 +36,11 @@ class VideoInfo:
 def _open(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         # Local files only: a playlist that poses as a video must not make FFmpeg fetch anything.
-        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}) as container:
+        options = {"protocol_whitelist": "file"}
+        if path.suffix.lower() == ".mp4":
+            # Its header says all that FFmpeg would learn by decoding a frame, which is half the cost of a short clip.
+            options["skip_frame"] = "all"
+        with av.open(f"file:{path}", options=options) as container:
             if not container.streams.video:
                 raise InputError(f"{path}: this file has no video")
             stream = container.streams.video[0]

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from gazeflow.data import tables
 from gazeflow.media.video import frames
 from tests import tiny
 from tests.ego import layouts
@@ -44,6 +45,21 @@ def test_egteas_protocol_on_both_sample_layouts(cli, real_data, tmp_path, sessio
     assert [
         (round(1280 * x), round(960 * y)) if valid else None for x, y, valid in samples["x", "y", "valid"].rows()
     ] == expected
+
+
+def test_shuffled_clips_read_each_sessions_gaze_once(cli, tmp_path, monkeypatch):
+    names = [f"P{session}-R01-Salad-0-1-F{first:06d}-F{first + 4:06d}" for first in (1, 2) for session in range(6)]
+    for name in names:
+        video(tmp_path / f"data/cropped_clips/{name[:12]}/{name}.mp4", 4)
+        rows = "".join(f"640\t480\t{frame}\tFixation\n" for frame in range(6))
+        save(tmp_path / f"data/gaze_data/{name[:12]}.txt", f"L POR X [px]\tL POR Y [px]\tFrame\tL Event Info\n{rows}")
+    save(tmp_path / "data/train_split1.txt", "\n".join(names[:6]))
+    save(tmp_path / "data/test_split1.txt", "\n".join(names[6:]))
+    read, read_table = [], tables.read_table
+    monkeypatch.setattr(tables, "read_table", lambda path, *rest: read.append(path) or read_table(path, *rest))
+    samples, _ = inspect(cli, "ego", "egtea", tmp_path / "data")
+    assert samples["valid"].sum() == 48
+    assert len(read) == 6
 
 
 def test_the_real_player_export_lands_on_the_vendors_ring(cli, real_data):

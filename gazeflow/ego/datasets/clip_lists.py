@@ -1,6 +1,5 @@
 """The lists of training and test clips that EGTEA and Ego4D are used with."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from gazeflow.ego.dataset import VideoDataset
@@ -17,7 +16,7 @@ class ListedClips(VideoDataset):
     test_list: Path | None = None
     """Likewise."""
 
-    def listed(self, patterns: list[str]) -> Iterator[tuple[str, str, str]]:
+    def listed(self, patterns: list[str]) -> list[tuple[str, str, str]]:
         """Each clip's name, split and place. `{}` in a pattern stands for the split."""
         from gazeflow.data.tables import read_text
 
@@ -31,11 +30,11 @@ class ListedClips(VideoDataset):
             raise InputError(
                 f"{self.path}: there is a list of clips for only one split. Set `train_list` and `test_list`."
             )
-        for split, file in lists.items():
-            for number, line in enumerate(read_text(file).split("\n") if file else (), 1):
-                if fields := line.replace(",", " ").split():
-                    yield (
-                        fields[0].replace("\\", "/").rpartition("/")[2].removesuffix(".mp4"),
-                        split,
-                        f"{file}:{number}",
-                    )
+        clips = [
+            (fields[0].replace("\\", "/").rpartition("/")[2].removesuffix(".mp4"), split, f"{file}:{number}")
+            for split, file in lists.items()
+            for number, line in enumerate(read_text(file).split("\n") if file else (), 1)
+            if (fields := line.replace(",", " ").split())
+        ]
+        # By name, the clips that share a gaze file follow each other, and it is read once.
+        return sorted(clips, key=lambda clip: clip[0])

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from gazeflow.ego.align import nearest, times_of_frames
 from gazeflow.ego.dataset import Gaze, Recording
 from gazeflow.ego.datasets.clip_lists import ListedClips
 from gazeflow.errors import InputError
+from gazeflow.threads import shared_between_threads
 
 if TYPE_CHECKING:
     from gazeflow.media.video import VideoInfo
@@ -77,7 +77,7 @@ class Ego4D(ListedClips):
         return Gaze(frame_times, np.where((moved | outside)[:, None], np.nan, points))
 
 
-@lru_cache(maxsize=4)
+@shared_between_threads
 def _samples(path: Path, changed_ns: int, max_skipped: float) -> tuple[np.ndarray, np.ndarray, Skips]:
     from gazeflow.data.tables import read_table
 

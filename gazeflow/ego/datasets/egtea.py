@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
-from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +13,7 @@ from gazeflow.ego.align import times_of_frames
 from gazeflow.ego.dataset import Gaze, Recording
 from gazeflow.ego.datasets.clip_lists import ListedClips
 from gazeflow.errors import InputError
+from gazeflow.threads import shared_between_threads
 
 if TYPE_CHECKING:
     from gazeflow.media.video import VideoInfo
@@ -58,9 +57,11 @@ class Egtea(ListedClips):
         )
 
 
-@lru_cache(maxsize=4)
-def _session(path: Path, changed_ns: int, max_skipped: float) -> tuple[dict[int, tuple[float, float]], Skips]:
+@shared_between_threads
+def _session(path: Path, changed_ns: int, max_skipped: float) -> tuple[dict[int, list[float]], Skips]:
     """The fixated point of each frame that has one, in 0..1."""
+    import polars as pl
+
     from gazeflow.data.tables import read_table
 
     columns = {
@@ -71,28 +72,16 @@ def _session(path: Path, changed_ns: int, max_skipped: float) -> tuple[dict[int,
     }
     skips = Skips()
     table = read_table(path, columns, {}, skips)
-    points: dict[int, tuple[float, float]] = {}
-    events = {}
-    rows = zip(
-        table.text("frame"), table.numbers("x").tolist(), table.numbers("y").tolist(), table.text("event"), strict=True
-    )
-    for row, (cell, x, y, event) in enumerate(rows):
-        try:
-            *clock, frame = map(int, (cell or "").split(":"))
-            if clock:
-                hours, minutes, seconds = clock
-                frame += (3600 * hours + 60 * minutes + seconds) * _RATE
-        except ValueError:
-            skips.add(table.where(row), "frame is neither a number nor hh:mm:ss:ff", cell)
-            continue
-        events[frame] = event
-        if isfinite(x + y):
-            earlier = points.get(frame, (x, y))
-            points[frame] = (earlier[0] + x) / 2, (earlier[1] + y) / 2
+    parts = table.cells["frame"].str.extract_groups(r"^(?:(\d{1,4}):(\d\d?):(\d\d?):)?(-?\d{1,9})$").struct.unnest()
+    hours, minutes, seconds, frame = parts.cast(pl.Int64, strict=False)
+    frame += ((3600 * hours + 60 * minutes + seconds) * _RATE).fill_null(0)
+    for row in frame.is_null().arg_true():
+        skips.add(table.where(row), "frame is neither a number nor hh:mm:ss:ff", table.cells["frame"][row])
     skips.enforce(len(table) + len(skips), max_skipped)
-    width, height = _FRAME_SIZE
-    return {
-        frame: (min(max(x / width, 0), 1), min(max(y / height, 0), 1))
-        for frame, (x, y) in points.items()
-        if events[frame] == "Fixation"
-    }, skips
+    xy = np.stack([table.numbers("x"), table.numbers("y")], 1) / _FRAME_SIZE
+    samples = pl.DataFrame({"frame": frame, "x": xy[:, 0], "y": xy[:, 1], "event": table.cells["event"]})
+    samples = samples.filter(pl.col("event").last().over("frame") == "Fixation").drop_nulls("frame").drop_nans()
+    # Each sample is averaged with the running value, which halves the weight of all before it.
+    place, count = pl.int_range(pl.len()).over("frame"), pl.len().over("frame")
+    points = samples.select("frame", pl.col("x", "y") * 0.5 ** (count - place.clip(1))).group_by("frame").sum()
+    return dict(zip(points["frame"], points.select("x", "y").to_numpy().clip(0, 1).tolist(), strict=True)), skips

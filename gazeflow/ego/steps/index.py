@@ -110,7 +110,7 @@ def _read(
     subset = [recording.subset] * len(clock) if gaze.subset is None else np.append(gaze.subset, [None])[sample].tolist()
     table = pl.DataFrame(
         {
-            "recording": pl.repeat(recording.name, len(clock), eager=True),
+            "recording": pl.Series([recording.name]).new_from_index(0, len(clock)),
             "frame": first + np.arange(len(clock)),
             "time": video.times if video else clock - clock[0],
             "pts": video.pts if video else np.zeros(len(clock), np.int64),
