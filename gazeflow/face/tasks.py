@@ -103,7 +103,9 @@ class FaceTask(Task):
 class DistillationTask(FaceTask):
     """Equation 9, with the gaze loss and our own terms. With only the auxiliary term it is stage 1, equation 8."""
 
-    loss: Loss
+    def __init__(self, loss: Loss, *shared: Any) -> None:
+        super().__init__(*shared)
+        self.loss = loss
 
     def terms(self, features: Tensor, error_deg: Tensor, target_deg: Tensor) -> dict[str, Term]:
         loss, terms = self.loss, {}
@@ -127,7 +129,9 @@ class DistillationTask(FaceTask):
 
 
 class BaselineTask(FaceTask):
-    baseline: Baseline
+    def __init__(self, baseline: Baseline, *shared: Any) -> None:
+        super().__init__(*shared)
+        self.baseline = baseline
 
     def terms(self, features: Tensor, error_deg: Tensor, target_deg: Tensor) -> dict[str, Term]:
         loss = self.baseline.loss(error_deg, self.network.sigma(features))

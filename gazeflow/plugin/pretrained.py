@@ -1,7 +1,7 @@
 """The options of a component that wraps a timm model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
@@ -23,3 +23,8 @@ class Pretrained(Options):
         if path and path.suffix != ".safetensors":
             raise ValueError("must be a .safetensors file, since loading other formats can run code")
         return path
+
+
+def as_stored(backbone: Options) -> dict[str, Any]:
+    """Its options for a stored model, which holds its own weights and so names no file of them."""
+    return backbone.as_dict() | ({"weights": None} if isinstance(backbone, Pretrained) else {})

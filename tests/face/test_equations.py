@@ -49,8 +49,8 @@ def test_equation_7_leaves_out_ties_and_missing_targets():
 
 def test_equation_9_weighs_its_terms_as_the_paper_does():
     data = Samples([], np.arange(2), np.zeros((2, 3)))
-    task = DistillationTask(GazeNetwork(STUDENT, False), data, data, Augment())
-    task.loss = Loss(gaze=0, rank_errors=0, likelihood=0, unit_deg=1)
+    loss = Loss(gaze=0, rank_errors=0, likelihood=0, unit_deg=1)
+    task = DistillationTask(loss, GazeNetwork(STUDENT, False), data, data, Augment())
     task.network.sigma, task.network.auxiliary = (
         (lambda _: torch.tensor([2.0, 1.0])),
         (lambda _: torch.tensor([3.0, 3.0])),

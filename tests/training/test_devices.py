@@ -39,9 +39,7 @@ def face_task():
     crops = np.random.default_rng(0).integers(256, size=(32, 32, 32, 3), dtype=np.uint8)
     data = Samples([crops], np.arange(32), to_vector([[30, 0]] * 32), np.linspace(1, 9, 32)[None])
     network = GazeNetwork(TimmStudent(model="test_resnet", size=32), fresh=False)
-    task = DistillationTask(network, data, data, Augment(degrade=None))
-    task.loss = Loss()
-    return task
+    return DistillationTask(Loss(), network, data, data, Augment())
 
 
 @pytest.mark.parametrize("make", [ego_task, face_task])

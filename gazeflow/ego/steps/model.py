@@ -20,7 +20,7 @@ from gazeflow.ego.steps.features import encoder_shape
 from gazeflow.ego.steps.measure import training_prior
 from gazeflow.ego.stored import EgoModel, deployable
 from gazeflow.ego.tally import Tally, summarise
-from gazeflow.plugin.pretrained import Pretrained
+from gazeflow.plugin.pretrained import as_stored
 from gazeflow.training.cost import write_cost
 from gazeflow.training.device import choose_device
 from gazeflow.training.options import Compute
@@ -43,7 +43,7 @@ def model(
 ) -> dict[str, Any]:
     footage = Footage(**source)
     stored = EgoModel(
-        encoder=encoder.as_dict() | ({"weights": None} if isinstance(encoder, Pretrained) else {}),
+        encoder=as_stored(encoder),
         architecture=architecture.as_dict(),
         size=encoder.size,
         state_shapes=[list(state.shape) for state in decoders.Decoder(architecture, **encoder_shape(weights)).start()],

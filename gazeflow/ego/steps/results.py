@@ -24,6 +24,14 @@ from gazeflow.report.plots import sparsification_plot, training_curves
 from gazeflow.report.sheets import write_skipped
 from gazeflow.stats.bootstrap import Score, too_few, write_scores
 
+_COLUMNS = ["recording", "frame", "time", "method", "subset", "x", "y", "valid"]
+_COLUMNS += ["pred_x", "pred_y", "confidence", "error"]
+_METHODS = (
+    "student is the causal model, scored as it is streamed. teacher has the same weights and sees the future, so it "
+    "cannot be deployed; with no look-ahead it is the student. mean_gaze is one label at the mean training gaze, and "
+    "mean_map the mean of all training labels."
+)
+
 
 def results(
     out: Path,
@@ -54,29 +62,9 @@ def results(
             scores += score(method, metrics, chosen, validation, groups, resamples, suffix)
     write_scores(scores, out)
 
-    test = pl.concat(tables).filter(split="test")
-    error = angle_deg(test.select("pred_x", "pred_y").to_numpy(), test.select("x", "y").to_numpy())
-    test = test.with_columns(error=pl.when("scored").then(pl.Series(error)), valid="scored").fill_nan(None)
-    test = test.with_columns(
-        *(pl.col(name) * pl.col("width") + pl.col("left") for name in ("x", "pred_x")),
-        *(pl.col(name) * pl.col("height") + pl.col("top") for name in ("y", "pred_y")),
-    )
-    columns = [
-        "recording",
-        "frame",
-        "time",
-        "method",
-        "subset",
-        "x",
-        "y",
-        "valid",
-        "pred_x",
-        "pred_y",
-        "confidence",
-        "error",
-    ]
+    test = _in_frame_coordinates(pl.concat(tables).filter(split="test"))
     named = [pl.col("dataset").replace_strict(dict(enumerate(datasets)))] * (len(datasets) > 1)
-    test.select(*columns, *named).write_parquet(out / "predictions.parquet")
+    test.select(*_COLUMNS, *named).write_parquet(out / "predictions.parquet")
 
     student = test.filter("valid", method="student", dataset=0)
     notes = ["The data is generated: these figures say nothing about real gaze."] * any(
@@ -98,11 +86,14 @@ def results(
     Page(notes, sections).save(out)
 
 
-_METHODS = (
-    "student is the causal model, scored as it is streamed. teacher has the same weights and sees the future, so it "
-    "cannot be deployed; with no look-ahead it is the student. mean_gaze is one label at the mean training gaze, and "
-    "mean_map the mean of all training labels."
-)
+def _in_frame_coordinates(points: pl.DataFrame) -> pl.DataFrame:
+    """With each point's error, which is measured in the part of the frame that the model saw."""
+    error = angle_deg(points.select("pred_x", "pred_y").to_numpy(), points.select("x", "y").to_numpy())
+    points = points.with_columns(error=pl.when("scored").then(pl.Series(error)), valid="scored").fill_nan(None)
+    return points.with_columns(
+        *(pl.col(name) * pl.col("width") + pl.col("left") for name in ("x", "pred_x")),
+        *(pl.col(name) * pl.col("height") + pl.col("top") for name in ("y", "pred_y")),
+    )
 
 
 def _constant_maps(footage: Footage, frames: pl.DataFrame, metrics: list[EgoMetric]) -> dict[str, Measured]:

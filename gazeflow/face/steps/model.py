@@ -22,7 +22,7 @@ from gazeflow.face.steps.prepare import read_found
 from gazeflow.face.steps.results import calibrate, validation_answers
 from gazeflow.face.steps.split import read_samples
 from gazeflow.face.stored import FaceModel, Framing
-from gazeflow.plugin.pretrained import Pretrained
+from gazeflow.plugin.pretrained import as_stored
 from gazeflow.stats.ranking import spearman
 from gazeflow.training.checkpoint import save_weights
 from gazeflow.training.cost import write_cost
@@ -53,7 +53,7 @@ def model(
 ) -> dict[str, Any]:
     validation, training = validation_answers(split, predictions), read_samples(split, "train")["row"]
     stored = FaceModel(
-        student=student.as_dict() | ({"weights": None} if isinstance(student, Pretrained) else {}),
+        student=as_stored(student),
         extractors=[extractor.as_dict() for extractor in extractors],
         teacher=teacher.as_dict(),
         size=student.size,

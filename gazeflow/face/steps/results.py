@@ -20,7 +20,7 @@ from gazeflow.face.steps.split import own_test_split, read_samples
 from gazeflow.report.page import Page
 from gazeflow.report.plots import training_curves
 from gazeflow.report.sheets import write_skipped
-from gazeflow.stats.bootstrap import bootstrap, too_few, write_scores
+from gazeflow.stats.bootstrap import Score, bootstrap, too_few, write_scores
 
 _COLUMNS = ["id", "subject", "method", "face_found", "pitch", "yaw", "pred_pitch", "pred_yaw", "error", "uncertainty"]
 
@@ -100,15 +100,11 @@ def results(
                 )
     pooled = {key: pl.concat(tables) for key, tables in pieces.items()}
 
-    scores = []
-    for (name, method), table in pooled.items():
-        at = f"@{name}" if name else ""
-        scores += score(method, table, metrics, resamples, at)
-        scores += score(method, table.filter("face_found"), metrics, resamples, f"_face_found{at}")
-        if "cone" in table.columns:
-            covered = 100.0 * (table["error"] <= table["cone"]).to_numpy()
-            groups = table["subject"].to_numpy().astype(str)
-            scores += bootstrap(method, lambda rows, c=covered: {"coverage": c[rows].mean()}, groups, resamples, at)  # type: ignore[misc]
+    scores = [
+        each
+        for (name, method), table in pooled.items()
+        for each in _test_scores(method, table, metrics, resamples, f"@{name}" if name else "")
+    ]
     for method, tables_of_folds in validation.items():
         scores += score(method, pl.concat(tables_of_folds), metrics, resamples, "_val")
     write_scores(scores, out)
@@ -128,6 +124,15 @@ def results(
         training_curves(dict(zip(curve_names, curves, strict=True))),
     ]
     Page(notes, sections).save(out)
+
+
+def _test_scores(method: str, table: pl.DataFrame, metrics: list[FaceMetric], resamples: int, at: str) -> list[Score]:
+    scores = score(method, table, metrics, resamples, at)
+    scores += score(method, table.filter("face_found"), metrics, resamples, f"_face_found{at}")
+    if "cone" in table.columns:
+        covered, people = 100.0 * (table["error"] <= table["cone"]).to_numpy(), table["subject"].to_numpy().astype(str)
+        scores += bootstrap(method, lambda rows: {"coverage": covered[rows].mean()}, people, resamples, at)
+    return scores
 
 
 def _notes(datasets: dict[str, FaceDataset], samples: pl.DataFrame, test: pl.DataFrame, folds: int) -> list[str]:

@@ -1,5 +1,7 @@
 """The training steps: the gaze model, FIUD's two stages, and baselines that train further."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,26 +24,25 @@ Facts = dict[str, Any] | None
 
 
 def gaze(out: Path, crops: Path, **shared: Any) -> Facts:
-    return _train(out, FaceTask, {}, 0, [crops], **shared)
+    return _train(out, FaceTask, 0, [crops], **shared)
 
 
 def warm_up(out: Path, crops: Path, gaze_weight: float, unit_deg: float, **shared: Any) -> Facts:
     loss = Loss(gaze=gaze_weight, unit_deg=unit_deg, auxiliary=1, distill=0, rank=0, rank_errors=0, likelihood=0)
-    return _train(out, DistillationTask, {"loss": loss}, 1, [crops], **shared)
+    return _train(out, partial(DistillationTask, loss), 1, [crops], **shared)
 
 
 def distil(out: Path, crops: list[Path], loss: Loss, **shared: Any) -> Facts:
-    return _train(out, DistillationTask, {"loss": loss}, 2, crops, **shared)
+    return _train(out, partial(DistillationTask, loss), 2, crops, **shared)
 
 
 def fine_tune(out: Path, crops: list[Path], baseline: Baseline, **shared: Any) -> Facts:
-    return _train(out, BaselineTask, {"baseline": baseline}, 3, crops, **shared)
+    return _train(out, partial(BaselineTask, baseline), 3, crops, **shared)
 
 
 def _train(
     out: Path,
-    task_class: type[FaceTask],
-    attributes: dict[str, Any],
+    make_task: Callable[..., FaceTask],
     phase: int,
     crops: list[Path],
     split: Path,
@@ -69,8 +70,7 @@ def _train(
         augment = augment.changed(flip=False, degrade=None)
     if stage:
         train = train.changed(epochs=stage.epochs, lr=stage.lr)
-    task = task_class(network, data, held_out, augment, stage.backbone_lr / stage.lr if stage else 1.0)
-    vars(task).update(attributes)
+    task = make_task(network, data, held_out, augment, stage.backbone_lr / stage.lr if stage else 1.0)
     if facts := fit(task, train, compute, seed, out):
         save_weights(network, out / WEIGHTS)
     return facts
