@@ -140,7 +140,7 @@ def test_factor_extraction(race, photos, on_cores, tmp_path):
         prepare.landmarks(tmp_path, **photos)
         factors.factors(tmp_path, tmp_path, PAPER_EXTRACTORS, **photos)
 
-    race.run({"bare": bare, "one": lambda: extract(1), "two": lambda: extract(2)}, 7)
+    race.run({"bare": bare, "one": lambda: extract(1), "two": lambda: extract(2)}, 15)
     race.row("Factors' time over bare MediaPipe's, one core", "one", "bare", "≤ 1.5")
     race.row("Factors on two cores against one", "one", "two", "≥ 1.7")
 

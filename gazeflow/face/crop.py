@@ -10,7 +10,8 @@ MARGIN = 1.45
 
 
 def face_box(landmarks: np.ndarray) -> np.ndarray:
-    low, high = landmarks[:, :2].min(0), landmarks[:, :2].max(0)
+    xy = landmarks[:, :2].T.copy()
+    low, high = xy.min(1), xy.max(1)
     return np.array([*(low + high) / 2, MARGIN * (high - low).max()], float)
 
 

@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -26,6 +28,7 @@ MODEL_URL = (
 )
 MODEL_SHA256 = "64184e229b263107bc2b804c6625db1341ff2bb731874b0bcc2fe6544e0bc9ff"
 _FIRST_WITH_TELEMETRY = (0, 10, 35)
+_XYZ = attrgetter("x", "y", "z")
 
 # A mesh serves one thread at a time, and takes long enough to start that it is worth keeping.
 _idle: "SimpleQueue[Any]" = SimpleQueue()
@@ -49,7 +52,7 @@ def find_landmarks(image: np.ndarray) -> list[np.ndarray]:
     _idle.put(detect)
     height, width = image.shape[:2]
     scale = np.array([width, height, width], np.float32)
-    return [np.array([(point.x, point.y, point.z) for point in face], np.float32) * scale for face in faces]
+    return [np.fromiter(chain.from_iterable(map(_XYZ, face)), np.float32).reshape(-1, 3) * scale for face in faces]
 
 
 def _mediapipe() -> Any:

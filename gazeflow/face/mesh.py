@@ -39,10 +39,10 @@ def head_rotation(landmarks: np.ndarray) -> np.ndarray:
 
 def head_pose(landmarks: np.ndarray) -> tuple[float, float, float]:
     """Pitch and yaw with the signs of gaze, and roll, positive clockwise in the image; in degrees."""
-    rotation = head_rotation(landmarks)
-    pitch, yaw = to_angles(-rotation[:, 2])
-    level = np.cross([0, 1, 0], rotation[:, 2])
-    roll = np.arctan2(rotation[:, 0] @ np.cross(rotation[:, 2], level), rotation[:, 0] @ level)
+    across, down, back = head_rotation(landmarks).T
+    pitch, yaw = to_angles(-back)
+    level = np.array([back[2], 0, -back[0]])
+    roll = np.arctan2(-down @ level, across @ level)
     return float(pitch), float(yaw), float(np.degrees(roll))
 
 
