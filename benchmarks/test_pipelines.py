@@ -14,7 +14,8 @@ import gazeflow
 from benchmarks import plain
 from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomputing, streaming
 from gazeflow.data.store import Rows
-from gazeflow.deploy.onnx import export_onnx, quantise
+from gazeflow.deploy.onnx import export_onnx
+from gazeflow.deploy.quantise import quantise
 from gazeflow.deploy.runtimes import Deployable, OnnxRuntime
 from gazeflow.ego.stored import StreamStep
 from gazeflow.face.calibration import Calibration
@@ -37,7 +38,7 @@ PHOTOS = 256
 
 def in_8_bits(module, example, outputs, folder, batched):
     export_onnx(Deployable(lambda: module, example, outputs, {}, batched), folder / "float.onnx")
-    quantise(folder / "float.onnx", folder / "int8.onnx", [example] if batched else [])
+    quantise(folder / "float.onnx", folder / "int8.onnx", [example])
     return OnnxRuntime(folder / "int8.onnx")
 
 

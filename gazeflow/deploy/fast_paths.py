@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from gazeflow.deploy.onnx import export_onnx, quantise
+from gazeflow.deploy.onnx import export_onnx
+from gazeflow.deploy.quantise import Examples, quantise
 from gazeflow.deploy.runtimes import Deployable, OnnxRuntime, Runtime, TorchRuntime
 from gazeflow.errors import InputError, suggest
 from gazeflow.progress import say
@@ -42,11 +43,12 @@ def check_fast_paths(
     judge: Callable[[Runtime], dict[str, float]],
     tolerances: Mapping[str, float],
     compute: Compute,
-    examples: Sequence[dict[str, np.ndarray]] = (),
+    examples: Examples,
 ) -> dict[str, Any]:
     """Record which runtimes stay within `tolerances` of float32, and how fast they are on a CPU.
 
     A positive tolerance is the most that a figure may rise, and a negative one the most that it may fall.
+    `examples` are inputs from the training data, which set the ranges for 8 bits.
     """
     device = choose_device(compute.device)
     names = [name for name in RUNTIMES if name in names and _usable(name, device)]

@@ -1,11 +1,10 @@
-"""ONNX export, checked against PyTorch, and quantisation to 8 bits."""
+"""ONNX export, checked against PyTorch."""
 
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ _CHECKED_STEPS = 12
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -34,7 +33,7 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
     example = deployable.example
     batch = {0: torch.export.Dim("batch")}
     try:
-        with _quiet():
+        with quiet():
             program = torch.onnx.export(
                 module,
                 tuple(torch.from_numpy(array) for array in example.values()),
@@ -72,34 +71,3 @@ def _differences(runtimes: Sequence[Runtime], example: list[np.ndarray], batched
         states = [each[len(each) - len(state) :] for each in outputs]
         for ours, theirs in zip(*outputs, strict=True):
             yield float(np.nan_to_num(np.abs(ours - theirs), nan=np.inf).max(initial=0))
-
-
-def quantise(source: Path, target: Path, examples: Sequence[dict[str, np.ndarray]]) -> None:
-    """With `examples`, convolutions get fixed ranges measured on them. Without, matrix products find their own."""
-    import_onnxruntime()
-    from onnxruntime import quantization
-
-    with _quiet():
-        if not examples:
-            quantization.quantize_dynamic(source, target, ["MatMul", "Gemm"], per_channel=True)
-            return
-        feeds = iter(examples)
-        quantization.quantize_static(
-            source,
-            target,
-            SimpleNamespace(get_next=lambda: next(feeds, None)),
-            nodes_to_quantize=_backbone_nodes(source),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
-
-
-def _backbone_nodes(path: Path) -> list[str]:
-    """From the first convolution to the pooling after the last. The heads are cheap, and 8 bits would show there."""
-    import onnx
-
-    nodes = list(onnx.load(path).graph.node)
-    convolutions = [place for place, node in enumerate(nodes) if node.op_type == "Conv"] or [0]
-    pools = (place for place, node in enumerate(nodes) if node.op_type in ("ReduceMean", "GlobalAveragePool"))
-    end = next((place for place in pools if place > convolutions[-1]), convolutions[-1] + 1)
-    return [node.name for node in nodes[convolutions[0] : end]]

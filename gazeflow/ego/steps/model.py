@@ -28,6 +28,7 @@ from gazeflow.training.options import Compute
 TOLERANCES = {"f1": -0.3, "spearman": -0.03}
 """How much worse than float32 a fast path may be on validation data."""
 _CHECKED_FRAMES = 400
+_RANGE_FRAMES = 16
 
 
 def model(
@@ -75,7 +76,10 @@ def model(
         return {name: figures[name] for name in TOLERANCES}
 
     names = fast_paths if any(sequence["valid"].any() for sequence in sequences) else []
-    return check_fast_paths(out, deployable(out, stored), names, judge, TOLERANCES, compute)
+    network, training = deployable(out, stored), footage.sequences("train")
+    firsts = [footage.read(each.head(1), encoder.size)[0] for each in training[:: -(-len(training) // _RANGE_FRAMES)]]
+    examples = [network.example | {"frame": frame} for frame in firsts]
+    return check_fast_paths(out, network, names, judge, TOLERANCES, compute, examples)
 
 
 def cost(out: Path, weights: Path, architecture: Architecture, compute: Compute) -> dict[str, str]:
