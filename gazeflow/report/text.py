@@ -16,7 +16,8 @@ _LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
 def number(value: float, signed: bool = False) -> str:
     if not math.isfinite(value):
         return "n/a"
-    return f"{value:{'+' if signed else ''}.{1 if abs(value) >= 10 else 2}f}"
+    decimals = 1 if abs(value) >= 10 else 2 if abs(value) >= 0.1 else 3
+    return f"{value:{'+' if signed else ''}.{decimals}f}"
 
 
 def with_interval(value: float, low: float, high: float, signed: bool = False) -> str:
