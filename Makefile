@@ -25,7 +25,7 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
-	$(BIN)/pytest benchmarks --benchmark-columns=median,iqr,rounds
+	$(BIN)/pytest benchmarks --benchmark-quiet
 
 docs: install
 	$(BIN)/python docs/make_reference.py
