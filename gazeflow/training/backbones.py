@@ -53,4 +53,5 @@ class Normalise(nn.Module):
         self.register_buffer("std", 255 * torch.tensor([0.229, 0.224, 0.225]), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return ((pixels.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2)
+        # Channels come first before the sums, since ONNX Runtime broadcasts slowly over a last axis of three.
+        return (pixels.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean[:, None, None]) / self.std[:, None, None]
