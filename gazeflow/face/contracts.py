@@ -20,13 +20,15 @@ PATCH_SIZE = 96
 
 
 class Observation:
-    """One image, as factor extractors see it."""
+    """One image, as factor extractors see it.
+
+    `image` is the whole photo or frame, upright: (height, width, 3) uint8 RGB. `landmarks` is (478, 3), or None if no
+    face was found: x, y and depth in the image's pixels, numbered as in MediaPipe's face mesh.
+    """
 
     def __init__(self, image: np.ndarray, landmarks: np.ndarray | None) -> None:
         self.image = image
-        """(height, width, 3) uint8 RGB."""
         self.landmarks = landmarks
-        """MediaPipe's 478 points as (x, y, depth) in pixels, or None if it found no face."""
 
     @cached_property
     def patch(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -45,6 +46,8 @@ class Registry:
                 raise TypeError("it must implement gazeflow_components or gazeflow_event, marked with @hookimpl")
             others = self.manager.get_plugins() - {plugin}
             offers = self.manager.subset_hook_caller("gazeflow_components", others)()
+            if not all(isinstance(offer, Iterable) for offer in offers):
+                raise TypeError("gazeflow_components must return a list of classes")
             classes = [cls for offer in offers for cls in offer]
             for cls in classes:
                 if not (isinstance(cls, type) and issubclass(cls, Component) and hasattr(cls, "kind")):
@@ -100,6 +103,8 @@ class Registry:
         if matches:
             return matches[0]
         message = f"unknown {contract.kind} '{name}'. {suggest(name, self.names(contract))}"
+        if not get_close_matches(name.lower(), self.names(contract)):
+            message += " A plugin of your own must be installed, or given with `--plugin`."
         if any(cls.kind == contract.kind and cls.name == name for cls in self.origins):
             message = f"the {contract.kind} '{name}' is for another recipe. {suggest('', self.names(contract))}"
         for origin, cause in self.broken.items():

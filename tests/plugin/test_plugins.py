@@ -164,3 +164,10 @@ def test_version_completion_and_init(cli):
     cli("init")
     assert Path("specs/fiud.yaml").read_text() == "mine"
     cli("validate", "specs/ego_attention.yaml")
+
+
+def test_a_forgotten_list_or_flag_is_named(cli):
+    spec = tiny.written(tiny.face() | {"metrics": ["mine"]})
+    assert "`--plugin`" in cli("validate", spec, status=2).stderr
+    plugin = save(Path("mine.py"), METRIC.replace("[Mine]", "Mine"))
+    assert "must return a list of classes" in cli("validate", spec, "--plugin", plugin, status=2).stderr
