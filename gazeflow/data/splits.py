@@ -9,6 +9,8 @@ from gazeflow.errors import InputError
 from gazeflow.plugin.options import Options
 
 SPLITS = ("train", "val", "test")
+SUBJECT_HEADERS = [word + end for word in ("subject", "person", "participant") for end in ("", "_id", "id")]
+"""A column with one of these names says who is in a row. Overlooking it would put people in two splits."""
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 
 

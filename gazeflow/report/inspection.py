@@ -27,7 +27,8 @@ def write_inspection(
     folder.mkdir(exist_ok=True)
     write_csv(samples, folder / "samples.csv")
     write_skipped(skips, folder)
-    rows = [[str(cell) for cell in row] for row in sorted(counts.rows(), key=lambda row: SPLITS.index(row[0]))]
+    ordered = sorted(counts.rows(), key=lambda row: SPLITS.index(row[0]))
+    rows = [["n/a" if cell is None else str(cell) for cell in row] for row in ordered]
     lines = [f"\ntest_data.{name}, in {folder.name}:"] if place else []
     lines += [terminal([counts.columns, *rows]), ""]
     lines += ["The data is generated."] * dataset.generated

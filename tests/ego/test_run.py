@@ -176,6 +176,6 @@ def test_other_test_data_leaves_out_people_whose_videos_were_trained_on(videos, 
         shutil.copyfile(videos.parent / f"{tested}.{suffix}", tmp_path / f"new.{suffix}")
     there = os.path.relpath(videos.parent)
     rows = [(f"{there}/{trained}", "ann"), ("new", "ann"), (f"{there}/{tested}", "bo")]
-    save(tmp_path / "lab.csv", "video,gaze,subject\n" + "".join(f"{stem}.mp4,{stem}.csv,{who}\n" for stem, who in rows))
+    save(tmp_path / "lab.csv", "video,gaze,Person\n" + "".join(f"{stem}.mp4,{stem}.csv,{who}\n" for stem, who in rows))
     run = gazeflow.run(tiny.ego(videos) | {"test_data": {"lab": {"type": "video_table", "path": "lab.csv"}}})
     assert set(pl.read_parquet(run.folder / "predictions.parquet").filter(dataset="lab")["recording"]) == {rows[2][0]}

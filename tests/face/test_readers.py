@@ -10,7 +10,7 @@ from gazeflow.face.dataset import FaceDataset
 from gazeflow.face.finder import main_face
 from tests import tiny
 from tests.face import layouts
-from tests.files import drawn_faces, inspect, save
+from tests.files import drawn_faces, face_table, inspect, save
 
 
 @pytest.mark.parametrize("write", layouts.FORMS, ids=lambda write: write.__name__)
@@ -110,3 +110,12 @@ def test_unusual_images_read_like_plain_ones(tmp_path):
 def test_an_image_over_the_pixel_limit_is_refused(cli, face_run):
     Image.new("1", (9000, 8000)).save("huge.png")
     assert "over the limit" in cli("predict", face_run, "huge.png", "--out", "out.csv", status=2).stderr
+
+
+@pytest.mark.parametrize(("header", "people"), [("Person", 4), ("ParticipantID", 4), ("subject id", 4), ("room", 12)])
+def test_people_stay_in_one_split_under_any_usual_header(cli, tmp_path, header, people):
+    table = face_table(tmp_path, people=4, each=3)
+    pl.read_csv(table).drop("split").rename({"subject": header}).write_csv(table)
+    samples, result = inspect(cli, "fiud", "face_table", table)
+    assert samples.select("subject", "split").n_unique() == samples["subject"].n_unique() == people
+    assert ("names no subjects" in result.stdout) == (people == 12)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
-from gazeflow.data.splits import read_split
+from gazeflow.data.splits import SUBJECT_HEADERS, read_split
 from gazeflow.ego.align import times_of_frames
 from gazeflow.ego.dataset import Gaze, Recording, VideoDataset
 from gazeflow.errors import InputError
@@ -76,6 +76,8 @@ class VideoTable(TextFormat, VideoDataset):
         names = self.columns.as_dict()
         # A column that the spec names must be there: a typo would otherwise drop the people or the split unnoticed.
         required = required + [key for key in optional if names[key] != key and key != "subset"]
+        if names["subject"] == "subject":
+            names["subject"] = SUBJECT_HEADERS
         wanted = [{key: names[key] for key in keys} for keys in (required, optional)]
         return read_table(path, wanted[0], wanted[1], skips, self.decimal, self.encoding)
 

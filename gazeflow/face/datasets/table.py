@@ -7,7 +7,7 @@ from typing import Literal
 
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
-from gazeflow.data.splits import read_split
+from gazeflow.data.splits import SUBJECT_HEADERS, read_split
 from gazeflow.face.dataset import Face, FaceDataset
 from gazeflow.plugin.options import Options
 
@@ -48,6 +48,8 @@ class FaceTable(TextFormat, FaceDataset):
         # A column that the spec names must be there: a typo would otherwise drop the people or the split unnoticed.
         names = self.columns.as_dict()
         optional = {key: names.pop(key) for key in ("subject", "split") if names[key] == key}
+        if "subject" in optional:
+            optional["subject"] = SUBJECT_HEADERS
         table = read_table(self.path, names, optional, skips, self.decimal, self.encoding)
         scale = degrees(1) if self.unit == "radians" else 1
         angles = [(table.numbers(name) * scale).tolist() for name in ("pitch", "yaw")]

@@ -10,7 +10,7 @@ from gazeflow.data.skips import Skips
 from gazeflow.face.dataset import FaceDataset
 from gazeflow.face.options import PersonSplit
 from gazeflow.face.steps.index import read_index
-from gazeflow.face.steps.split import with_split
+from gazeflow.face.steps.split import nobody_named, with_split
 from gazeflow.report.inspection import write_inspection
 
 
@@ -30,5 +30,6 @@ def inspect(
                 for a in ("pitch", "yaw")
             ),
         )
+        checked["remarks"] += nobody_named(samples)
         folder = write_inspection(out, place, name, dataset, samples, counts, Skips.load([index, check]), checked)
         shutil.copyfile(check / "contact_sheet.png", folder / "contact_sheet.png")

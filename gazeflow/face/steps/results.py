@@ -16,7 +16,7 @@ from gazeflow.face.dataset import FaceDataset
 from gazeflow.face.score import score, with_error
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.prepare import read_found
-from gazeflow.face.steps.split import own_test_split, read_samples
+from gazeflow.face.steps.split import nobody_named, own_test_split, read_samples
 from gazeflow.report.page import Page
 from gazeflow.report.plots import training_curves
 from gazeflow.report.sheets import write_skipped
@@ -143,10 +143,7 @@ def _notes(datasets: dict[str, FaceDataset], samples: pl.DataFrame, test: pl.Dat
         f"MediaPipe found a face in {np.mean(samples['face_found'].to_numpy()):.1%} of {samples.height:,} images."
     )
     notes += too_few(test["subject"].n_unique(), "people")
-    if (samples["subject"] == samples["id"]).all():
-        notes.append(
-            "The data names no subjects, so one person may be in both training and test, which flatters the results."
-        )
+    notes += nobody_named(samples)
     if shared := samples.group_by("subject").agg(pl.col("split").n_unique()).filter(pl.col("split") > 1).height:
         notes.append(f"{shared} people or recordings are in more than one split.")
     if folds > 1:

@@ -46,3 +46,9 @@ def own_test_split(faces: pl.DataFrame) -> pl.DataFrame:
     """Of a data set that is only tested on: its test split if it has one, or else all of it."""
     faces = faces.with_row_index("row")
     return faces.filter(split="test") if "test" in faces["split"] else faces
+
+
+def nobody_named(samples: pl.DataFrame) -> list[str]:
+    """A note, if each image stands for a person of its own."""
+    note = "The data names no subjects, so one person may be in both training and test, which flatters the results."
+    return [note] if (samples["subject"] == samples["id"]).all() else []
