@@ -12,10 +12,11 @@ class RunError(Exception):
     """The input was fine and the work failed: a full disk, a dead worker, a diverged loss. The CLI exits with 1."""
 
 
-def suggest(name: object, choices: Iterable[str]) -> str:
-    """Name the choice nearest to a mistyped name, or all of them if none is near."""
+def suggest(name: object, choices: Iterable[str], advice: str = "") -> str:
+    """Name the choice nearest to a mistyped name. If none is near, name them all and add `advice`."""
     known = sorted(choices)
     nearest = get_close_matches(str(name).lower(), known, n=1)
     if nearest:
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+    listed = f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+    return f"{listed} {advice}".rstrip()

@@ -3,7 +3,6 @@
 import hashlib
 import sys
 from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -102,9 +101,8 @@ class Registry:
             raise InputError(f"{packages} both register the {contract.kind} '{name}'. Rename or uninstall one.")
         if matches:
             return matches[0]
-        message = f"unknown {contract.kind} '{name}'. {suggest(name, self.names(contract))}"
-        if not get_close_matches(name.lower(), self.names(contract)):
-            message += " A plugin of your own must be installed, or given with `--plugin`."
+        advice = "A plugin of your own must be installed, or given with `--plugin`."
+        message = f"unknown {contract.kind} '{name}'. {suggest(name, self.names(contract), advice)}"
         if any(cls.kind == contract.kind and cls.name == name for cls in self.origins):
             message = f"the {contract.kind} '{name}' is for another recipe. {suggest('', self.names(contract))}"
         for origin, cause in self.broken.items():
