@@ -3,8 +3,8 @@
 import torch
 
 from gazeflow.ego.nets.decoder import probabilities
-from gazeflow.ego.task import kl_divergence
-from gazeflow.face.losses import angle_deg
+from gazeflow.ego.nets.task import kl_divergence
+from gazeflow.face.nets.losses import angle_deg
 
 
 def _default_settings():

@@ -5,18 +5,18 @@ import timm
 import torch
 
 from benchmarks import plain
-from gazeflow.deploy.runtimes import TorchRuntime
 from gazeflow.ego.heatmaps import label_maps
 from gazeflow.ego.nets.decoder import Decoder
 from gazeflow.ego.nets.encoder import FrozenEncoder
+from gazeflow.ego.nets.task import EgoTask, padded_window
+from gazeflow.ego.predict.stored import StreamStep
 from gazeflow.ego.spec import EgoSpec
-from gazeflow.ego.stored import StreamStep
-from gazeflow.ego.task import EgoTask, padded_window
-from gazeflow.face.baselines import Ensemble, McDropout, Nll
-from gazeflow.face.network import GazeNetwork
+from gazeflow.face.nets.network import GazeNetwork
+from gazeflow.face.nets.students import TimmStudent
+from gazeflow.face.nets.tasks import FaceTask, Samples
 from gazeflow.face.options import Augment
-from gazeflow.face.students import TimmStudent
-from gazeflow.face.tasks import FaceTask, Samples
+from gazeflow.face.uncertainty.baselines import Ensemble, McDropout, Nll
+from gazeflow.runtimes.engines import TorchRuntime
 from gazeflow.training.device import has_bfloat16
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train

@@ -14,20 +14,20 @@ import gazeflow
 from benchmarks import plain
 from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomputing, streaming
 from gazeflow.data.store import Rows
-from gazeflow.deploy.onnx import export_onnx
-from gazeflow.deploy.quantise import quantise
-from gazeflow.deploy.runtimes import Deployable, OnnxRuntime
-from gazeflow.ego.stored import StreamStep
-from gazeflow.face.calibration import Calibration
+from gazeflow.ego.predict.stored import StreamStep
 from gazeflow.face.datasets.table import FaceTable
-from gazeflow.face.deployed import DeployedStudent
-from gazeflow.face.factors import PAPER_EXTRACTORS
-from gazeflow.face.network import GazeNetwork
+from gazeflow.face.nets.deployed import DeployedStudent
+from gazeflow.face.nets.network import GazeNetwork
+from gazeflow.face.nets.tasks import FaceTask, Samples
 from gazeflow.face.options import Augment
 from gazeflow.face.steps import factors, index, prepare
-from gazeflow.face.tasks import FaceTask, Samples
+from gazeflow.face.uncertainty.calibration import Calibration
+from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.media.images import read_image
 from gazeflow.media.video import frames
+from gazeflow.runtimes.engines import Deployable, OnnxRuntime
+from gazeflow.runtimes.export import export_onnx
+from gazeflow.runtimes.quantise import quantise
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train
 from tests import tiny

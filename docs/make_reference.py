@@ -5,8 +5,8 @@ from pathlib import Path
 
 from gazeflow.plugin.describe import option_rows, summary
 from gazeflow.plugin.registry import BUILT_IN, registry
+from gazeflow.recipe import Recipe, Spec
 from gazeflow.spec.grid import Ablation
-from gazeflow.spec.model import Recipe, Spec
 
 TARGET = Path(__file__).with_name("spec-reference.md")
 

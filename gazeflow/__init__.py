@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from gazeflow.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from gazeflow.deploy.model import load
+    from gazeflow.models.load import load
     from gazeflow.runs.ablation import ablate
     from gazeflow.runs.single import run
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "RunError", "ablate", "load", "run"]
 
-_HOMES = {"run": "runs.single", "ablate": "runs.ablation", "load": "deploy.model"}
+_HOMES = {"run": "runs.single", "ablate": "runs.ablation", "load": "models.load"}
 
 
 def __getattr__(name: str) -> Any:

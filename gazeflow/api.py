@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gazeflow.data.skips import Skips
-from gazeflow.ego.architecture import Architecture
 from gazeflow.ego.contracts import EgoBaseline, EgoMetric, Encoder, Glf, Mask, Reach, ScoredFrames, Shape, TemporalBlock
-from gazeflow.ego.dataset import Gaze, Recording, VideoDataset
+from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
+from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.errors import InputError
+from gazeflow.evaluate.scores import bootstrap, write_scores
 from gazeflow.face.contracts import (
     Baseline,
     FaceMetric,
@@ -18,18 +19,17 @@ from gazeflow.face.contracts import (
     Student,
     Teacher,
 )
-from gazeflow.face.dataset import Face, FaceDataset
+from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.graph.step import Step
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.hooks import Event, hookimpl
 from gazeflow.plugin.options import Options
-from gazeflow.spec.model import Plan, Recipe, Spec
-from gazeflow.stats.bootstrap import bootstrap, write_scores
+from gazeflow.recipe import Plan, Recipe, Spec
 
 if TYPE_CHECKING:
     from gazeflow.ego.nets.layer import Layer, Window
     from gazeflow.ego.nets.temporal import SpatialLayer
-    from gazeflow.face.network import GazeNetwork
+    from gazeflow.face.nets.network import GazeNetwork
     from gazeflow.media.video import VideoInfo
     from gazeflow.report.page import Page, Section
 
@@ -45,7 +45,7 @@ _HEAVY = {
     "Layer": "ego.nets.layer",
     "Window": "ego.nets.layer",
     "SpatialLayer": "ego.nets.temporal",
-    "GazeNetwork": "face.network",
+    "GazeNetwork": "face.nets.network",
     "VideoInfo": "media.video",
     "Page": "report.page",
     "Section": "report.page",

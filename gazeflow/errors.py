@@ -1,5 +1,6 @@
 """The failures that reach users as a message instead of a traceback."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,14 @@ class InputError(Exception):
 
 class RunError(Exception):
     """The input was fine and the work failed: a full disk, a dead worker, a diverged loss. The CLI exits with 1."""
+
+
+class GazeflowWarning(UserWarning):
+    """The work went on, and its result may not be what the user expects. The CLI prints it."""
+
+
+def warn(text: str) -> None:
+    warnings.warn(text, GazeflowWarning, stacklevel=2)
 
 
 def suggest(name: object, choices: Iterable[str], advice: str = "") -> str:

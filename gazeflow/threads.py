@@ -7,7 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from itertools import islice
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -50,6 +53,11 @@ def read_ahead(items: Iterable[T]) -> Iterator[T]:
         while ready := coming.result():
             coming = pool.submit(lambda: list(islice(source, 1)))
             yield ready[0]
+
+
+def chunks(rows: "np.ndarray", size: int) -> "list[np.ndarray]":
+    """Pieces of `size` rows, and the rest."""
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -32,7 +32,7 @@ def importers(prefix):
 
 def test_only_the_plugin_surface_names_the_recipes():
     for recipe in ("face", "ego"):
-        assert importers(f"gazeflow.{recipe}") == {recipe, "builtin.py", "api.py", "testing.py"}
+        assert importers(f"gazeflow.{recipe}") == {recipe, "builtin.py", "api.py", "testing"}
 
 
 def test_only_the_training_loop_uses_fabric():

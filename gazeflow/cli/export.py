@@ -12,8 +12,8 @@ from gazeflow.cli.options import overwrite, plugin_files
 @overwrite
 def command(run: Path, out: Path, plugins: tuple[Path, ...], overwrite: bool) -> None:
     """Write the deployable student as ONNX, and check it against PyTorch."""
-    from gazeflow.deploy.model import load
-    from gazeflow.deploy.outputs import staged
+    from gazeflow.models.load import load
+    from gazeflow.predict.writers import staged
 
     with staged(out, overwrite) as path:
         difference = load(run, plugins=plugins).export(path)

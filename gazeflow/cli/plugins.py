@@ -20,8 +20,8 @@ def command(name: str | None, plugins: tuple[Path, ...]) -> None:
     from gazeflow.plugin.describe import option_rows, summary
     from gazeflow.plugin.registry import registry
     from gazeflow.progress import say
+    from gazeflow.recipe import Recipe
     from gazeflow.report.text import terminal
-    from gazeflow.spec.model import Recipe
 
     registry().use_files(plugins)
     origins = registry().origins

@@ -44,10 +44,10 @@ def command(
     **request: Any,
 ) -> None:
     """Run a trained model on an image, a folder of images, a video, or a camera such as camera:0."""
-    from gazeflow.deploy.model import load
-    from gazeflow.deploy.predict import predict
-    from gazeflow.deploy.predictor import Request
-    from gazeflow.deploy.sources import Source
+    from gazeflow.models.load import load
+    from gazeflow.predict.command import predict
+    from gazeflow.predict.predictor import Request
+    from gazeflow.predict.sources import Source
 
     frames_in = Source(source, frames)
     click.echo(

@@ -19,9 +19,9 @@ def command(file: Path, method: str | None, plugins: tuple[Path, ...]) -> None:
     """
     from gazeflow.errors import suggest
     from gazeflow.plugin.registry import registry
+    from gazeflow.recipe import Recipe
     from gazeflow.report.sheets import write_csv
     from gazeflow.runs.single import metrics_frame
-    from gazeflow.spec.model import Recipe
 
     registry().use_files(plugins)
     scores = next(filter(None, (recipe().score(file) for recipe in registry().of(Recipe))), [])

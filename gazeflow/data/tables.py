@@ -30,6 +30,8 @@ class Table:
     path: Path
     cells: pl.DataFrame
     decimal: str | None = None
+    unused: Sequence[str] = ()
+    """The headers of the file's other columns."""
 
     def __len__(self) -> int:
         return self.cells.height
@@ -112,12 +114,13 @@ def read_table(
             cells = source.select(pl.nth(i).cast(pl.String).alias(name) for name, i in places.items()).collect()
             cells = cells.with_row_index("line", 1)
         else:
-            cells = _read_text(path, read_text(path, encoding), required, optional, skips)
+            cells, header, places = _read_text(path, read_text(path, encoding), required, optional, skips)
     except (OSError, pl.exceptions.PolarsError, csv.Error) as error:
         raise InputError(f"{path}: cannot read this table: {getattr(error, 'strerror', None) or error}") from None
     # The apostrophe is how spreadsheets, and our own CSV files, keep text from being taken for a formula.
     text = pl.exclude("line").str.strip_chars().str.replace(r"^'([=+\-@])", "$1").replace("", None)
-    return Table(path, cells.with_columns(text), decimal)
+    unused = [name.strip() for place, name in enumerate(header) if name.strip() and place not in places.values()]
+    return Table(path, cells.with_columns(text), decimal, unused)
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
@@ -130,7 +133,9 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _read_text(path: Path, text: str, required: Columns, optional: Columns, skips: Skips) -> pl.DataFrame:
+def _read_text(
+    path: Path, text: str, required: Columns, optional: Columns, skips: Skips
+) -> tuple[pl.DataFrame, list[str], dict[str, int]]:
     lines = text.split("\n")
     start, separator, header = _find_header(path, lines[:_HEADER_SEARCH_LINES], required)
     places = _match(header, required, optional, f"{path}:{start + 1}")
@@ -155,7 +160,7 @@ def _read_text(path: Path, text: str, required: Columns, optional: Columns, skip
         skips.add(f"{path}:{line}", reason, f"{count} cells for {named} columns")
     cells = rows.filter(~broken).select("line", *(row.list.get(i).alias(name) for name, i in places.items()))
     first = next(iter(places))
-    return cells.filter(pl.col(first) != header[places[first]])
+    return cells.filter(pl.col(first) != header[places[first]]), header, places
 
 
 def _plain(name: str) -> str:

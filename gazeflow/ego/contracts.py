@@ -14,7 +14,7 @@ from gazeflow.plugin.component import Component
 if TYPE_CHECKING:
     from torch import nn
 
-    from gazeflow.ego.architecture import Architecture
+    from gazeflow.ego.nets.architecture import Architecture
     from gazeflow.ego.nets.layer import Layer
 
 

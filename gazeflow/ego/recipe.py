@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gazeflow.ego.spec import EgoSpec
-from gazeflow.spec.model import Plan, Recipe
+from gazeflow.recipe import Plan, Recipe
 
 if TYPE_CHECKING:
-    from gazeflow.deploy.predictor import Predictor
+    from gazeflow.evaluate.scores import Score
     from gazeflow.graph.step import Step
-    from gazeflow.stats.bootstrap import Score
+    from gazeflow.predict.predictor import Predictor
 
 
 class Ego(Recipe):
@@ -21,21 +21,21 @@ class Ego(Recipe):
         return EgoSpec
 
     def plan(self, spec: EgoSpec) -> Plan:
-        from gazeflow.ego.graph import plan
+        from gazeflow.ego.plan import plan
 
         return plan(spec)
 
     def inspect(self, spec: EgoSpec) -> "Step":
-        from gazeflow.ego.graph import inspection
+        from gazeflow.ego.plan import inspection
 
         return inspection(spec)
 
     def load(self, folder: Path, runtime: str) -> "Predictor":
-        from gazeflow.ego.predictor import EgoPredictor
+        from gazeflow.ego.predict.predictor import EgoPredictor
 
         return EgoPredictor(folder, runtime)
 
     def score(self, path: Path) -> "list[Score] | None":
-        from gazeflow.ego.tally import score_heatmaps
+        from gazeflow.ego.evaluate.tally import score_heatmaps
 
         return score_heatmaps(path) if path.suffix.lower() == ".npz" else None

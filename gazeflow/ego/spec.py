@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from gazeflow.data.splits import Split
-from gazeflow.ego.architecture import Architecture, DecoderSize, Head
-from gazeflow.ego.blocks import Divided, Dot
 from gazeflow.ego.contracts import EgoBaseline, EgoMetric, Encoder, Glf, Mask, TemporalBlock
-from gazeflow.ego.dataset import VideoDataset
+from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.datasets.synthetic import SyntheticEgo
-from gazeflow.ego.encoders import DinoV3
-from gazeflow.ego.masks import Lookahead
-from gazeflow.ego.metrics import F1, Aae, Auc, Confidence, LikelihoodGain
+from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, LikelihoodGain
+from gazeflow.ego.nets.architecture import Architecture, DecoderSize, Head
+from gazeflow.ego.nets.blocks import Divided, Dot
+from gazeflow.ego.nets.encoders import DinoV3
+from gazeflow.ego.nets.masks import Lookahead
 from gazeflow.ego.options import Augment, Frames, Loss
-from gazeflow.spec.model import Spec, repeated_names
+from gazeflow.recipe import Spec, repeated_names
 from gazeflow.training.options import Train
 
 

@@ -14,7 +14,7 @@ from gazeflow.plugin.component import Component
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from gazeflow.face.network import GazeNetwork
+    from gazeflow.face.nets.network import GazeNetwork
 
 PATCH_SIZE = 96
 
@@ -33,7 +33,7 @@ class Observation:
     @cached_property
     def patch(self) -> np.ndarray:
         """The face in grey, (96, 96) float32 in 0..255. Without landmarks, the middle of the image."""
-        from gazeflow.face.crop import face_patch
+        from gazeflow.face.inputs.crop import face_patch
 
         return face_patch(self.image, self.landmarks, PATCH_SIZE)
 

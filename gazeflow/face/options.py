@@ -7,7 +7,7 @@ from pydantic import Field
 
 from gazeflow.data.dataset import TextFormat
 from gazeflow.data.splits import Split
-from gazeflow.face.degrade import Degrade
+from gazeflow.face.inputs.degrade import Degrade
 from gazeflow.plugin.options import Options
 
 Weight = Annotated[float, Field(ge=0)]

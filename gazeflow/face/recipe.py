@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gazeflow.face.spec import FiudSpec
-from gazeflow.spec.model import Plan, Recipe
+from gazeflow.recipe import Plan, Recipe
 
 if TYPE_CHECKING:
-    from gazeflow.deploy.predictor import Predictor
+    from gazeflow.evaluate.scores import Score
     from gazeflow.graph.step import Step
-    from gazeflow.stats.bootstrap import Score
+    from gazeflow.predict.predictor import Predictor
 
 
 class Fiud(Recipe):
@@ -21,21 +21,21 @@ class Fiud(Recipe):
         return FiudSpec
 
     def plan(self, spec: FiudSpec) -> Plan:
-        from gazeflow.face.graph import plan
+        from gazeflow.face.plan import plan
 
         return plan(spec)
 
     def inspect(self, spec: FiudSpec) -> "Step":
-        from gazeflow.face.graph import inspection
+        from gazeflow.face.plan import inspection
 
         return inspection(spec)
 
     def load(self, folder: Path, runtime: str) -> "Predictor":
-        from gazeflow.face.predictor import FacePredictor
+        from gazeflow.face.predict.predictor import FacePredictor
 
         return FacePredictor(folder, runtime)
 
     def score(self, path: Path) -> "list[Score] | None":
-        from gazeflow.face.score import score_table
+        from gazeflow.face.evaluate.score import score_table
 
         return None if path.suffix.lower() == ".npz" else score_table(path)

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from gazeflow.face.baselines import Ensemble, McDropout, Nll
 from gazeflow.face.contracts import Baseline, FaceMetric, FactorExtractor, Student, Teacher
-from gazeflow.face.dataset import FaceDataset
+from gazeflow.face.datasets.contract import FaceDataset
 from gazeflow.face.datasets.synthetic import SyntheticFaces
-from gazeflow.face.factors import PAPER_EXTRACTORS
-from gazeflow.face.measure import MODEL_FACTORS
-from gazeflow.face.metrics import AngularError, Ause, KeptError, Spearman
+from gazeflow.face.evaluate.metrics import AngularError, Ause, KeptError, Spearman
+from gazeflow.face.nets.students import TimmStudent
 from gazeflow.face.options import Augment, Distillation, GazePredictions, PersonSplit
-from gazeflow.face.students import TimmStudent
-from gazeflow.face.teachers import LightGBM
-from gazeflow.spec.model import Spec, repeated_names
+from gazeflow.face.uncertainty.baselines import Ensemble, McDropout, Nll
+from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
+from gazeflow.face.uncertainty.measure import MODEL_FACTORS
+from gazeflow.face.uncertainty.teachers import LightGBM
+from gazeflow.recipe import Spec, repeated_names
 from gazeflow.training.options import Train
 
 

@@ -28,6 +28,8 @@ class Step:
     """A fingerprint of the user's files that the function reads."""
     trains: Compute | None = None
     """Set if the function calls `fit`, and so can run on several devices."""
+    cutoff: bool = False
+    """What follows depends on this step's output alone. If it comes out as before, they are not run again."""
 
     @cached_property
     def parents(self) -> "list[Step]":

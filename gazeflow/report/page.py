@@ -26,6 +26,8 @@ class Page:
     notes: list[str] = field(default_factory=list)
     """What a reader must know before trusting the figures. Also printed in the terminal."""
     sections: list[Section] = field(default_factory=list)
+    alerts: list[str] = field(default_factory=list)
+    """What makes the figures worthless. Shown above them, in the terminal too."""
 
     def save(self, folder: Path) -> None:
         (folder / FILE).write_text(json.dumps(asdict(self)))
@@ -33,7 +35,7 @@ class Page:
     @classmethod
     def load(cls, folder: Path) -> "Page":
         stored = json.loads((folder / FILE).read_text())
-        return cls(stored["notes"], [Section(**section) for section in stored["sections"]])
+        return cls(stored["notes"], [Section(**section) for section in stored["sections"]], stored["alerts"])
 
     def render(self, title: str, spec_yaml: str, links: dict[str, str] | None = None) -> str:
         environment = Environment(loader=PackageLoader("gazeflow.report", "."), autoescape=True)

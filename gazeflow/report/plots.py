@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from gazeflow.evaluate.ranking import sparsification
 from gazeflow.report.page import Section, embed
-from gazeflow.stats.ranking import sparsification
 
 _STYLE = {
     "text.parse_math": False,

@@ -14,6 +14,7 @@ from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step
 from gazeflow.plugin.registry import registry
 from gazeflow.progress import printable
+from gazeflow.recipe import Plan, Spec
 from gazeflow.report.page import Page
 from gazeflow.report.sheets import write_csv
 from gazeflow.report.text import latex, markdown, terminal
@@ -21,7 +22,6 @@ from gazeflow.runs.comparison import Comparison, Variant
 from gazeflow.runs.folder import Destination, write_provenance
 from gazeflow.runs.single import Result, metrics_frame, targets, write_model, write_run
 from gazeflow.spec.load import Overrides, Source, Study, load_study, to_yaml
-from gazeflow.spec.model import Plan, Spec
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
+from gazeflow.evaluate.intervals import NAN, Estimate, difference, over_seeds
+from gazeflow.evaluate.scores import Score
 from gazeflow.report.page import Section
 from gazeflow.report.plots import interval_plot
 from gazeflow.report.text import Rows, with_interval
 from gazeflow.runs.single import by_metric, on_validation
-from gazeflow.stats.bootstrap import Score
-from gazeflow.stats.compare import NAN, Estimate, difference, over_seeds
 
 _COSTS = {
     "parameters": ("parameters (M)", 1e-6),

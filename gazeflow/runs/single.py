@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from gazeflow.evaluate.scores import Score, read_scores
 from gazeflow.graph.cache import Cache
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step, in_order
@@ -14,13 +15,12 @@ from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import walk
 from gazeflow.plugin.registry import registry
 from gazeflow.progress import printable, say
+from gazeflow.recipe import Plan, Spec
 from gazeflow.report.page import Page, Section
 from gazeflow.report.sheets import write_csv
 from gazeflow.report.text import Rows, terminal, with_interval
 from gazeflow.runs.folder import FORMAT, Destination, write_provenance
 from gazeflow.spec.load import Overrides, Source, load_study, to_yaml
-from gazeflow.spec.model import Plan, Spec
-from gazeflow.stats.bootstrap import Score, read_scores
 
 
 @dataclass(frozen=True)

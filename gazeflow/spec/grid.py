@@ -9,8 +9,8 @@ from pydantic import Field
 
 from gazeflow.errors import suggest
 from gazeflow.plugin.options import Options, Text
+from gazeflow.recipe import Seed
 from gazeflow.spec.merge import assign
-from gazeflow.spec.model import Seed
 from gazeflow.spec.validate import locate
 
 MAX_RUNS = 500

@@ -11,9 +11,9 @@ from ruamel.yaml import YAML
 from gazeflow.errors import InputError
 from gazeflow.plugin.options import Text
 from gazeflow.plugin.registry import registry
+from gazeflow.recipe import Spec
 from gazeflow.spec.grid import Ablation, AblationKey, expand
 from gazeflow.spec.merge import assign, layers, merge
-from gazeflow.spec.model import Spec
 from gazeflow.spec.source import from_python, read_file, read_override
 from gazeflow.spec.validate import default_types, validate_block, validate_spec
 

@@ -8,8 +8,8 @@ from gazeflow.plugin.component import Component
 from gazeflow.plugin.describe import summary
 from gazeflow.plugin.options import Options, plain
 from gazeflow.plugin.registry import registry
+from gazeflow.recipe import Recipe
 from gazeflow.spec.grid import Ablation
-from gazeflow.spec.model import Recipe
 
 
 class _Generator(GenerateJsonSchema):

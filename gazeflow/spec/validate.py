@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from gazeflow.errors import suggest
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import Options, Text, Unknown
-from gazeflow.spec.model import Recipe, Spec
+from gazeflow.recipe import Recipe, Spec
 
 M = TypeVar("M", bound=Options)
 

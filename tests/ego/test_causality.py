@@ -5,8 +5,8 @@ from itertools import product
 import pytest
 import torch
 
-from gazeflow.ego.architecture import Architecture
 from gazeflow.ego.contracts import Glf, TemporalBlock
+from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.causality import randomise
 from gazeflow.ego.nets.decoder import Decoder
 from gazeflow.plugin.registry import registry

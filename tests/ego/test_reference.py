@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from gazeflow.ego.contracts import ScoredFrames
+from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, LikelihoodGain
+from gazeflow.ego.evaluate.tally import Tally, summarise
 from gazeflow.ego.heatmaps import gaze_points, label_maps
-from gazeflow.ego.metrics import F1, Aae, Auc, LikelihoodGain
 from gazeflow.ego.nets.decoder import Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
+from gazeflow.ego.nets.task import EgoTask, kl_divergence, padded_window
 from gazeflow.ego.options import Loss
 from gazeflow.ego.spec import EgoSpec
-from gazeflow.ego.tally import Tally, summarise
-from gazeflow.ego.task import EgoTask, kl_divergence, padded_window
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train
 from tests import tiny

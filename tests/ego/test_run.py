@@ -10,9 +10,9 @@ import pytest
 import torch
 
 import gazeflow
-from gazeflow.deploy.runtimes import import_onnxruntime
 from gazeflow.ego.nets.decoder import probabilities
 from gazeflow.media.video import probe
+from gazeflow.runtimes.engines import import_onnxruntime
 from tests import tiny
 from tests.files import save
 
@@ -112,8 +112,8 @@ def test_without_the_feature_cache_results_are_the_same_and_augmentation_is_open
 
 
 def test_crops_and_flips_move_the_label_with_the_pixels(tmp_path):
-    from gazeflow.ego.footage import Footage
     from gazeflow.ego.heatmaps import gaze_points
+    from gazeflow.ego.inputs.footage import Footage
     from gazeflow.ego.options import Augment
     from gazeflow.ego.spec import EgoSpec
     from gazeflow.ego.steps import index, select, train

@@ -8,14 +8,14 @@ import pytest
 import torch
 from scipy.stats import spearmanr
 
-from gazeflow.face import losses
-from gazeflow.face.angles import angular_error, to_angles, to_vector
-from gazeflow.face.calibration import Calibration
-from gazeflow.face.network import GazeNetwork
+from gazeflow.evaluate.ranking import ause, spearman
+from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector
+from gazeflow.face.nets import losses
+from gazeflow.face.nets.network import GazeNetwork
+from gazeflow.face.nets.students import TimmStudent
+from gazeflow.face.nets.tasks import DistillationTask, FaceTask, Samples
 from gazeflow.face.options import Augment, Loss
-from gazeflow.face.students import TimmStudent
-from gazeflow.face.tasks import DistillationTask, FaceTask, Samples
-from gazeflow.stats.ranking import ause, spearman
+from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.training.loop import fit
 from gazeflow.training.options import Compute, Train
 

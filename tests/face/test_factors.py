@@ -3,9 +3,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gazeflow.face.factors import PAPER_EXTRACTORS
-from gazeflow.face.finder import main_face
-from gazeflow.face.measure import declared, measure
+from gazeflow.face.detect.finder import main_face
+from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
+from gazeflow.face.uncertainty.measure import declared, measure
 from gazeflow.media.images import read_image
 from tests.files import drawn_faces
 

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gazeflow.face.label_checks import direction_findings
+from gazeflow.face.datasets.label_checks import direction_findings
 from tests import tiny
 from tests.files import inspect
 

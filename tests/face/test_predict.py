@@ -11,12 +11,12 @@ import polars as pl
 import pytest
 
 import gazeflow
-from gazeflow.deploy.runtimes import import_onnxruntime
-from gazeflow.face.angles import angular_error, to_angles
-from gazeflow.face.camera import Camera
-from gazeflow.face.finder import main_face
+from gazeflow.face.detect.finder import main_face
+from gazeflow.face.geometry.angles import angular_error, to_angles
+from gazeflow.face.geometry.camera import Camera
 from gazeflow.media import video as videos
 from gazeflow.media.images import read_image
+from gazeflow.runtimes.engines import import_onnxruntime
 from tests import tiny
 from tests.face import layouts
 from tests.files import drawn_faces, save, video
@@ -79,7 +79,7 @@ def test_ready_made_crops_need_no_mediapipe_and_frames_are_cut_like_them(cli, ph
     run = gazeflow.run(spec).folder
     (found,) = gazeflow.load(run).predict(scene((300, 500, 200)))
     assert (found.x, found.y) == pytest.approx((650, 350), abs=60)
-    monkeypatch.setattr("gazeflow.face.finder.find_landmarks", None)
+    monkeypatch.setattr("gazeflow.face.detect.finder.find_landmarks", None)
     cli("predict", run, photos.parent / "p05", "--out", "out.csv")
     expected = pl.read_parquet(run / "predictions.parquet").filter(subject="p05")["pred_yaw"]
     assert pl.read_csv("out.csv")["yaw"].to_list() == pytest.approx(expected.to_list(), abs=1e-3)

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from gazeflow.data.skips import Skips
-from gazeflow.face.dataset import FaceDataset
-from gazeflow.face.finder import main_face
+from gazeflow.face.datasets.contract import FaceDataset
+from gazeflow.face.detect.finder import main_face
 from tests import tiny
 from tests.face import layouts
 from tests.files import drawn_faces, face_table, inspect, save

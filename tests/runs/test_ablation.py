@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import gazeflow
-from gazeflow.stats.bootstrap import bootstrap
-from gazeflow.stats.compare import difference
+from gazeflow.evaluate.intervals import difference
+from gazeflow.evaluate.scores import bootstrap
 from tests import tiny
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1"]

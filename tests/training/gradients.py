@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from gazeflow.ego.nets.decoder import Decoder
+from gazeflow.ego.nets.task import EgoTask, padded_window
 from gazeflow.ego.spec import EgoSpec
-from gazeflow.ego.task import EgoTask, padded_window
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train
 from tests import tiny

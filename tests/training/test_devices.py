@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 import torch
 
-from gazeflow.deploy.runtimes import TorchRuntime
 from gazeflow.ego.nets.decoder import Decoder
 from gazeflow.ego.nets.encoder import FrozenEncoder
+from gazeflow.ego.nets.task import EgoTask, padded_window
+from gazeflow.ego.predict.stored import StreamStep
 from gazeflow.ego.spec import EgoSpec
-from gazeflow.ego.stored import StreamStep
-from gazeflow.ego.task import EgoTask, padded_window
-from gazeflow.face.angles import to_vector
-from gazeflow.face.network import GazeNetwork
+from gazeflow.face.geometry.angles import to_vector
+from gazeflow.face.nets.network import GazeNetwork
+from gazeflow.face.nets.students import TimmStudent
+from gazeflow.face.nets.tasks import DistillationTask, Samples
 from gazeflow.face.options import Augment, Loss
-from gazeflow.face.students import TimmStudent
-from gazeflow.face.tasks import DistillationTask, Samples
+from gazeflow.runtimes.engines import TorchRuntime
 from gazeflow.training.loop import Trainer, fit
 from gazeflow.training.options import Compute, Train
 from tests import tiny

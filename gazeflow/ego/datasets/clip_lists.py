@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gazeflow.ego.dataset import VideoDataset
+from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.errors import InputError
 
 

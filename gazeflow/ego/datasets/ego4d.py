@@ -10,9 +10,9 @@ from pydantic import Field
 
 from gazeflow.data.dataset import find_root
 from gazeflow.data.skips import Skips
-from gazeflow.ego.align import nearest, times_of_frames
-from gazeflow.ego.dataset import Gaze, Recording
+from gazeflow.ego.datasets.align import nearest, times_of_frames
 from gazeflow.ego.datasets.clip_lists import ListedClips
+from gazeflow.ego.datasets.contract import Gaze, Recording
 from gazeflow.errors import InputError
 from gazeflow.threads import shared_between_threads
 

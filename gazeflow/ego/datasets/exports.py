@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from gazeflow.ego.dataset import VideoDataset
+from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.errors import InputError
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from gazeflow.data.skips import Skips
-from gazeflow.ego.dataset import Gaze, Recording
+from gazeflow.ego.datasets.contract import Gaze, Recording
 from gazeflow.ego.datasets.exports import Exports
 from gazeflow.errors import InputError
 

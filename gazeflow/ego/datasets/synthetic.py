@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from gazeflow.data.skips import Skips
-from gazeflow.ego.dataset import Gaze, Recording, VideoDataset
+from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.ego.datasets.table import VideoTable
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
 from gazeflow.data.splits import SUBJECT_HEADERS, read_split
-from gazeflow.ego.align import times_of_frames
-from gazeflow.ego.dataset import Gaze, Recording, VideoDataset
+from gazeflow.ego.datasets.align import times_of_frames
+from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.errors import InputError
 from gazeflow.plugin.options import Options
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gazeflow.data.skips import Skips
-from gazeflow.ego.dataset import Gaze, Recording
+from gazeflow.ego.datasets.contract import Gaze, Recording
 from gazeflow.ego.datasets.exports import Exports
 from gazeflow.errors import InputError
 

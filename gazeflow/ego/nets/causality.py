@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from gazeflow.ego.architecture import Architecture
 from gazeflow.ego.contracts import LayerComponent, Reach, Shape
+from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.layer import Layer, Window
 
 _CLOSE = 1e-4

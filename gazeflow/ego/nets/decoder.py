@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pixel_shuffle
 
-from gazeflow.ego.architecture import Architecture
 from gazeflow.ego.contracts import Shape
 from gazeflow.ego.heatmaps import SIZE
+from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.layer import Layer, Window
 
 WEIGHTS = "decoder.safetensors"

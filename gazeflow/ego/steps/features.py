@@ -11,7 +11,7 @@ import torch
 from gazeflow.data.skips import Skips
 from gazeflow.data.store import RowWriter
 from gazeflow.ego.contracts import Encoder
-from gazeflow.ego.footage import Footage, stacked
+from gazeflow.ego.inputs.footage import Footage, stacked
 from gazeflow.ego.nets.encoder import WEIGHTS, FrozenEncoder
 from gazeflow.progress import bar
 from gazeflow.threads import batched, read_ahead

@@ -10,9 +10,9 @@ import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.data.tables import read_table
-from gazeflow.ego import label_checks
-from gazeflow.ego.align import match, typical_interval
-from gazeflow.ego.dataset import Gaze, Recording, VideoDataset
+from gazeflow.ego.datasets import label_checks
+from gazeflow.ego.datasets.align import match, typical_interval
+from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.errors import InputError
 from gazeflow.media.video import VideoInfo, probe
 from gazeflow.progress import track

@@ -8,8 +8,8 @@ import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.data.splits import Split
-from gazeflow.ego.dataset import VideoDataset
-from gazeflow.ego.draw import draw_point
+from gazeflow.ego.datasets.contract import VideoDataset
+from gazeflow.ego.predict.draw import draw_point
 from gazeflow.ego.steps.index import read_frames, read_recordings
 from gazeflow.ego.steps.select import with_split
 from gazeflow.media.draw import TRUE, caption, fit_within, sheet

@@ -9,14 +9,14 @@ import polars as pl
 import torch
 from safetensors.numpy import save_file
 
-from gazeflow.ego.architecture import Architecture
 from gazeflow.ego.contracts import EgoMetric, Encoder
-from gazeflow.ego.footage import Footage
+from gazeflow.ego.evaluate.tally import Tally
 from gazeflow.ego.heatmaps import gaze_points, mean_label_map
+from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.decoder import WEIGHTS, Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.ego.steps.features import encoder_shape
-from gazeflow.ego.tally import Tally
 from gazeflow.errors import RunError
 from gazeflow.progress import track
 from gazeflow.training.checkpoint import load_weights

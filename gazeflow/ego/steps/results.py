@@ -10,19 +10,19 @@ from safetensors.numpy import load_file
 
 from gazeflow.data.skips import Skips
 from gazeflow.ego.contracts import EgoMetric
-from gazeflow.ego.dataset import VideoDataset
-from gazeflow.ego.draw import TILE, draw_heatmap, draw_point
-from gazeflow.ego.footage import Footage
+from gazeflow.ego.datasets.contract import VideoDataset
+from gazeflow.ego.evaluate.tally import Measured, Tally, score
 from gazeflow.ego.heatmaps import angle_deg, label_maps
+from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.predict.draw import TILE, draw_heatmap, draw_point
 from gazeflow.ego.steps.features import skips_of
 from gazeflow.ego.steps.measure import training_prior
-from gazeflow.ego.tally import Measured, Tally, score
+from gazeflow.evaluate.scores import Score, too_few, write_scores
 from gazeflow.media.draw import TRUE, sheet
 from gazeflow.media.images import encode
 from gazeflow.report.page import Page, Section, embed
 from gazeflow.report.plots import sparsification_plot, training_curves
 from gazeflow.report.sheets import write_skipped
-from gazeflow.stats.bootstrap import Score, too_few, write_scores
 
 _COLUMNS = ["recording", "frame", "time", "method", "subset", "x", "y", "valid"]
 _COLUMNS += ["pred_x", "pred_y", "confidence", "error"]

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from gazeflow.data.splits import Split, assign, require_all
-from gazeflow.ego.align import nearest
-from gazeflow.ego.dataset import VideoDataset
-from gazeflow.ego.framing import into, region
+from gazeflow.ego.datasets.align import nearest
+from gazeflow.ego.datasets.contract import VideoDataset
+from gazeflow.ego.inputs.framing import into, region
 from gazeflow.ego.options import Frames
 from gazeflow.ego.steps.index import read_frames, read_recordings
 from gazeflow.errors import InputError

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from gazeflow.ego.architecture import Architecture
 from gazeflow.ego.contracts import Encoder
-from gazeflow.ego.footage import Footage
-from gazeflow.ego.framing import into
+from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.inputs.framing import into
+from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.causality import check_architecture
 from gazeflow.ego.nets.decoder import WEIGHTS, Decoder
 from gazeflow.ego.nets.encoder import FrozenEncoder
+from gazeflow.ego.nets.task import EgoTask, padded_window
 from gazeflow.ego.options import Augment, Loss
 from gazeflow.ego.steps.features import encoder_shape
-from gazeflow.ego.task import EgoTask, padded_window
 from gazeflow.training.checkpoint import save_weights
 from gazeflow.training.loop import fit
 from gazeflow.training.options import Compute, Train

@@ -8,7 +8,7 @@ import numpy as np
 
 from gazeflow.data.dataset import find_root
 from gazeflow.data.skips import Skips
-from gazeflow.face.dataset import Face, FaceDataset
+from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.face.datasets.hdf5 import hdf5_faces, hdf5_pixels
 from gazeflow.face.datasets.lists import gazehub_rows
 

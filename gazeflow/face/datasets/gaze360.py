@@ -9,7 +9,7 @@ from gazeflow.data.dataset import find_root
 from gazeflow.data.skips import Skips
 from gazeflow.data.splits import SPLITS, read_split
 from gazeflow.errors import InputError
-from gazeflow.face.dataset import Face, FaceDataset
+from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.face.datasets.lists import gazehub_rows, numbers, split_lines
 
 _METADATA, _LISTS, _GAZEHUB = "metadata.mat", "train.txt", "Label/train.label"

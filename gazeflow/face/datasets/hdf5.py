@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gazeflow.errors import InputError
-from gazeflow.face.dataset import Face
+from gazeflow.face.datasets.contract import Face
 
 
 def hdf5_faces(path: Path, pixels_key: str, gaze_key: str) -> Iterator[Face]:

@@ -9,10 +9,10 @@ import numpy as np
 
 from gazeflow.data.dataset import beside, find_root
 from gazeflow.data.skips import Skips
-from gazeflow.face.angles import to_angles
-from gazeflow.face.dataset import Face, FaceDataset
+from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.face.datasets.hdf5 import hdf5_faces, hdf5_pixels
 from gazeflow.face.datasets.lists import gazehub_rows, numbers, split_lines
+from gazeflow.face.geometry.angles import to_angles
 
 _ORIGINAL, _NORMALISED, _GAZEHUB = "p[0-9][0-9]/p[0-9][0-9].txt", "p[0-9][0-9].mat", "Label/p[0-9][0-9].label"
 
@@ -40,7 +40,7 @@ class MpiiFaceGaze(FaceDataset):
                     yield Face(row["face"], labels.stem, pitch, yaw, f"{root}/Image/{row['face']}", where=where)
 
     def load(self, face: Face) -> np.ndarray:
-        from gazeflow.face.camera import Camera
+        from gazeflow.face.geometry.camera import Camera
 
         if face.file.endswith(".mat"):
             return hdf5_pixels(face, "Data/data")
@@ -54,7 +54,7 @@ class MpiiFaceGaze(FaceDataset):
 def _original(labels: Path, skips: Skips) -> Iterator[Face]:
     import cv2
 
-    from gazeflow.face.camera import Camera, normalising_rotation
+    from gazeflow.face.geometry.camera import Camera, normalising_rotation
 
     camera = Camera.read(labels.parent / "Calibration" / "Camera.mat")
     for where, fields in split_lines(labels):

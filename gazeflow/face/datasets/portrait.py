@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from gazeflow.face.angles import to_vector
+from gazeflow.face.geometry.angles import to_vector
 
 SIZE = 192
 _TURN = np.linspace(0, 2 * np.pi, 28, endpoint=False)

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from gazeflow.data.skips import Skips
-from gazeflow.face.dataset import Face, FaceDataset
-from gazeflow.face.degrade import Degrade
+from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.face.inputs.degrade import Degrade
 
 
 class SyntheticFaces(FaceDataset):

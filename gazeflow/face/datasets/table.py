@@ -8,7 +8,7 @@ from typing import Literal
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
 from gazeflow.data.splits import SUBJECT_HEADERS, read_split
-from gazeflow.face.dataset import Face, FaceDataset
+from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.plugin.options import Options
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from gazeflow.data.skips import Skips
 from gazeflow.errors import InputError
-from gazeflow.face import mesh
-from gazeflow.face.crop import crop, face_box
-from gazeflow.face.dataset import Face, FaceDataset
-from gazeflow.face.draw import TILE, annotated
-from gazeflow.face.finder import main_face
-from gazeflow.face.label_checks import direction_findings, unit_findings
+from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.face.datasets.label_checks import direction_findings, unit_findings
+from gazeflow.face.detect.finder import main_face
+from gazeflow.face.geometry import mesh
+from gazeflow.face.inputs.crop import crop, face_box
+from gazeflow.face.predict.draw import TILE, annotated
 from gazeflow.face.steps.index import load, read_index
 from gazeflow.media.draw import sheet
 from gazeflow.media.images import encode

@@ -8,7 +8,7 @@ import polars as pl
 from gazeflow.data.skips import Skips
 from gazeflow.data.tables import read_table
 from gazeflow.errors import InputError
-from gazeflow.face.angles import angular_error
+from gazeflow.face.geometry.angles import angular_error
 from gazeflow.face.options import GazePredictions
 from gazeflow.face.steps.split import read_samples
 

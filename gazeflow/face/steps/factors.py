@@ -10,9 +10,9 @@ import polars as pl
 from gazeflow.data.store import Rows
 from gazeflow.errors import InputError
 from gazeflow.face.contracts import FactorExtractor
-from gazeflow.face.factors import PAPER_EXTRACTORS
-from gazeflow.face.measure import declared, measure
 from gazeflow.face.steps.prepare import Images, read_found
+from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
+from gazeflow.face.uncertainty.measure import declared, measure
 
 
 def factors(out: Path, landmarks: Path, extractors: Sequence[FactorExtractor], **source: Any) -> None:

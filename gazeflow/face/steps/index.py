@@ -11,7 +11,7 @@ import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.errors import InputError
-from gazeflow.face.dataset import Face, FaceDataset
+from gazeflow.face.datasets.contract import Face, FaceDataset
 
 _SCHEMA = {name: pl.Float64 if name.endswith("_deg") else pl.String for name in Face._fields}
 

@@ -10,12 +10,12 @@ import torch
 
 from gazeflow.data.store import Rows
 from gazeflow.errors import RunError
-from gazeflow.face.angles import angular_error, to_angles
 from gazeflow.face.contracts import Baseline, Student
-from gazeflow.face.measure import model_factors
-from gazeflow.face.network import GazeNetwork
+from gazeflow.face.geometry.angles import angular_error, to_angles
+from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.split import own_test_split, read_samples
+from gazeflow.face.uncertainty.measure import model_factors
 from gazeflow.progress import track
 from gazeflow.threads import ordered_map
 from gazeflow.training.device import choose_device

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from gazeflow.data.skips import Skips
-from gazeflow.face.dataset import FaceDataset
+from gazeflow.face.datasets.contract import FaceDataset
 from gazeflow.face.options import PersonSplit
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.split import nobody_named, with_split

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from gazeflow.face.contracts import Student
-from gazeflow.face.dataset import FaceDataset
-from gazeflow.face.network import GazeNetwork
+from gazeflow.face.datasets.contract import FaceDataset
+from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.options import PersonSplit
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.split import with_split

@@ -11,15 +11,15 @@ import polars as pl
 from gazeflow.data.skips import Skips
 from gazeflow.data.store import RowWriter
 from gazeflow.errors import InputError
-from gazeflow.face import mesh
-from gazeflow.face.crop import crop, face_box, middle_box
-from gazeflow.face.dataset import Face, FaceDataset
-from gazeflow.face.degrade import Degrade
-from gazeflow.face.factors import PAPER_EXTRACTORS
-from gazeflow.face.finder import main_face
-from gazeflow.face.landmarker import backend
-from gazeflow.face.measure import declared, measure
+from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.face.detect.finder import main_face
+from gazeflow.face.detect.landmarker import backend
+from gazeflow.face.geometry import mesh
+from gazeflow.face.inputs.crop import crop, face_box, middle_box
+from gazeflow.face.inputs.degrade import Degrade
 from gazeflow.face.steps.index import face_rng, load, read_index
+from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
+from gazeflow.face.uncertainty.measure import declared, measure
 from gazeflow.progress import say, track
 from gazeflow.threads import cores, ordered_map
 

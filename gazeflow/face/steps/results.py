@@ -8,19 +8,19 @@ import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.errors import InputError
-from gazeflow.face import report
-from gazeflow.face.angles import to_angles, to_vector
-from gazeflow.face.calibration import Calibration
+from gazeflow.evaluate.scores import Score, bootstrap, too_few, write_scores
 from gazeflow.face.contracts import FaceMetric
-from gazeflow.face.dataset import FaceDataset
-from gazeflow.face.score import score, with_error
+from gazeflow.face.datasets.contract import FaceDataset
+from gazeflow.face.evaluate import report
+from gazeflow.face.evaluate.score import score, with_error
+from gazeflow.face.geometry.angles import to_angles, to_vector
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.prepare import read_found
 from gazeflow.face.steps.split import nobody_named, own_test_split, read_samples
+from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.report.page import Page
 from gazeflow.report.plots import training_curves
 from gazeflow.report.sheets import write_skipped
-from gazeflow.stats.bootstrap import Score, bootstrap, too_few, write_scores
 
 _COLUMNS = ["id", "subject", "method", "face_found", "pitch", "yaw", "pred_pitch", "pred_yaw", "error", "uncertainty"]
 

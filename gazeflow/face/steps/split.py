@@ -6,7 +6,7 @@ import polars as pl
 
 from gazeflow.data.splits import assign, require_all, shuffled
 from gazeflow.errors import InputError
-from gazeflow.face.dataset import FaceDataset
+from gazeflow.face.datasets.contract import FaceDataset
 from gazeflow.face.options import PersonSplit
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.prepare import read_found

@@ -8,7 +8,7 @@ import polars as pl
 
 from gazeflow.errors import InputError
 from gazeflow.face.contracts import Teacher
-from gazeflow.face.measure import MODEL_FACTORS
+from gazeflow.face.uncertainty.measure import MODEL_FACTORS
 
 _IMPORTANCE_SAMPLES = 2000
 

@@ -10,12 +10,12 @@ import polars as pl
 import torch
 
 from gazeflow.data.store import Rows
-from gazeflow.face.angles import to_vector
 from gazeflow.face.contracts import Baseline, Student
-from gazeflow.face.network import WEIGHTS, GazeNetwork
+from gazeflow.face.geometry.angles import to_vector
+from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
+from gazeflow.face.nets.tasks import BaselineTask, DistillationTask, FaceTask, Samples
 from gazeflow.face.options import Augment, Loss, Stage
 from gazeflow.face.steps.split import read_samples
-from gazeflow.face.tasks import BaselineTask, DistillationTask, FaceTask, Samples
 from gazeflow.training.checkpoint import save_weights
 from gazeflow.training.loop import fit
 from gazeflow.training.options import Compute, Train

@@ -1,0 +1,1 @@
+"""Heatmap metrics, scores and reports."""

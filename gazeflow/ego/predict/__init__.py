@@ -1,0 +1,1 @@
+"""A stored ego model, on new video."""

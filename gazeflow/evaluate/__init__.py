@@ -1,0 +1,1 @@
+"""Scores, their one interval, and the guard against leaks."""

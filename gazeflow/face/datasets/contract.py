@@ -1,0 +1,55 @@
+"""The contract of a face data set."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from gazeflow.data.dataset import Dataset
+from gazeflow.data.skips import Skips
+from gazeflow.face.inputs.degrade import Degrade
+
+
+class Face(NamedTuple):
+    """One labelled image. Positive pitch looks up, and positive yaw looks to the image's left."""
+
+    id: str
+    subject: str | None
+    pitch_deg: float
+    yaw_deg: float
+    file: str
+    """The file that holds the pixels. Empty for generated images."""
+    split: str | None = None
+    """`train`, `val` or `test`, if the data set comes split."""
+    where: str = ""
+    """The label's file and line, for messages."""
+    extra: str = ""
+    """Whatever else `load` needs, such as an index into `file`."""
+
+
+class FaceDataset(Dataset):
+    """Face images with gaze labels."""
+
+    kind = "dataset"
+    normalised: ClassVar[bool] = False
+    """Whether `load` returns camera-normalised crops. `predict` then normalises new frames the same way."""
+
+    crop: Literal["detect", "none"] = "detect"
+    """`detect` finds and crops the face. `none` takes each image as a ready-made crop."""
+    degrade: Degrade | None = None
+    """Spoil some of the images, the same way on every run."""
+    pitch_sign: Literal[1, -1] = 1
+    """-1 if the labels' positive pitch looks down."""
+    yaw_sign: Literal[1, -1] = 1
+    """-1 if the labels' positive yaw looks to the image's right."""
+
+    @abstractmethod
+    def faces(self, skips: Skips) -> Iterable[Face]:
+        """List the samples without reading their pixels. Rows that cannot be used go into `skips`."""
+
+    def load(self, face: Face) -> np.ndarray:
+        """(height, width, 3) uint8 RGB. Called on several threads. An `InputError` skips the sample."""
+        from gazeflow.media.images import read_image
+
+        return read_image(face.file)

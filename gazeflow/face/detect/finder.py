@@ -1,0 +1,64 @@
+"""Finds faces of any size in an image."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gazeflow.face.detect.landmarker import find_landmarks
+from gazeflow.face.inputs.crop import cut, face_box
+from gazeflow.media.draw import resize
+
+SMALLEST_TILE = 256
+_TILES_ACROSS_AT_MOST = 8
+_MESH_INPUT = 384
+
+
+def find_faces(image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
+    """Each face's landmarks, the largest first.
+
+    MediaPipe misses small faces, so it also looks around the boxes in `near` and, with `search`, in tiles.
+    """
+    faces = find_landmarks(image)
+    for box in near:
+        if not _among(box, faces):
+            faces += [face for face in _within(image, box * [1, 1, 1.8]) if not _among(face_box(face), faces)]
+    for tile in _tiles(image) if search else ():
+        for face in _within(image, tile):
+            box = face_box(face)
+            if not _among(box, faces):
+                # A tile's edge may have cut the face. A second look, centred on it, mends that and drops false finds.
+                again = _within(image, box * [1, 1, 1.8])
+                faces += [each for each in again if not _among(face_box(each), faces)]
+    return sorted(faces, key=lambda face: -face_box(face)[2])
+
+
+def main_face(image: np.ndarray, search: bool) -> np.ndarray | None:
+    """The face that a labelled image is about."""
+    faces = find_faces(image, search=False) or (
+        find_faces(image) if search and any(True for _ in _tiles(image)) else []
+    )
+    return faces[0] if faces else None
+
+
+def _among(box: np.ndarray, faces: Sequence[np.ndarray]) -> bool:
+    return any(np.hypot(*(box - other)[:2]) < 0.35 * max(box[2], other[2]) for other in map(face_box, faces))
+
+
+def _within(image: np.ndarray, box: np.ndarray) -> list[np.ndarray]:
+    pixels, corner = cut(image, box)
+    side = min(len(pixels), _MESH_INPUT)
+    offset = np.array([*corner, 0], np.float32)
+    return [face * (len(pixels) / side) + offset for face in find_landmarks(resize(pixels, side, side))]
+
+
+def _tiles(image: np.ndarray) -> Iterator[np.ndarray]:
+    """Overlapping squares, halving in size."""
+    height, width = image.shape[:2]
+    smallest = max(SMALLEST_TILE, min(height, width) / _TILES_ACROSS_AT_MOST, max(height, width) / 32)
+    side = min(max(height, width) / 2, height, width)
+    while side >= smallest:
+        xs, ys = (
+            np.linspace(side / 2, n - side / 2, int(np.ceil((n - side) / (0.65 * side))) + 1) for n in (width, height)
+        )
+        yield from (np.array([x, y, side]) for y in ys for x in xs)
+        side = max(side / 2, smallest) if side > 1.4 * smallest else 0

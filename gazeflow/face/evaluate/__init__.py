@@ -1,0 +1,1 @@
+"""Face metrics, scores and reports."""

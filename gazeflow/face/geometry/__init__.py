@@ -1,0 +1,1 @@
+"""Angles, cameras and the face mesh."""

@@ -1,0 +1,76 @@
+"""Geometry on MediaPipe's 478-point face mesh. Left and right are the person's own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gazeflow.face.geometry.angles import to_angles
+
+POINTS = 478
+OUTER_EYE_CORNERS_MM = 90.0
+"""The distance between a typical adult's outer eye corners."""
+
+
+class Eye(NamedTuple):
+    corners: list[int]
+    upper: list[int]
+    lower: list[int]
+    iris: int
+    """Its centre. The next four points lie on its rim."""
+
+
+RIGHT_EYE = Eye([33, 133], [160, 158], [144, 153], 468)
+LEFT_EYE = Eye([263, 362], [387, 385], [373, 380], 473)
+EYE_AND_MOUTH_CORNERS = [33, 133, 362, 263, 61, 291]
+_RIGHT_SIDE, _LEFT_SIDE = [33, 234, 61, 127], [263, 454, 291, 356]
+_FOREHEAD, _CHIN = 10, 152
+_EYEBALL_RADIUS_IN_EYE_WIDTHS = 0.42
+
+
+def head_rotation(landmarks: np.ndarray) -> np.ndarray:
+    """The head's axes as columns: to the image's right, down, and to the back of the head, for a frontal face."""
+    across = (landmarks[_LEFT_SIDE] - landmarks[_RIGHT_SIDE]).sum(0)
+    down = landmarks[_CHIN] - landmarks[_FOREHEAD]
+    across = across / np.linalg.norm(across)
+    down = down - across * (down @ across)
+    down = down / np.linalg.norm(down)
+    return np.stack([across, down, np.cross(across, down)], 1)
+
+
+def head_pose(landmarks: np.ndarray) -> tuple[float, float, float]:
+    """Pitch and yaw with the signs of gaze, and roll, positive clockwise in the image; in degrees."""
+    across, down, back = head_rotation(landmarks).T
+    pitch, yaw = to_angles(-back)
+    level = np.array([back[2], 0, -back[0]])
+    roll = np.arctan2(-down @ level, across @ level)
+    return float(pitch), float(yaw), float(np.degrees(roll))
+
+
+def eye_distance(landmarks: np.ndarray) -> float:
+    """Between the outer eye corners, in pixels. Taken in three dimensions, so that turning the head leaves it alone."""
+    return float(np.linalg.norm(landmarks[LEFT_EYE.corners[0]] - landmarks[RIGHT_EYE.corners[0]]))
+
+
+def eye_opening(landmarks: np.ndarray, eye: Eye) -> float:
+    """The distance between the lids, in pixels."""
+    return float(np.linalg.norm(landmarks[eye.upper, :2] - landmarks[eye.lower, :2], axis=1).mean())
+
+
+def eye_width(landmarks: np.ndarray, eye: Eye) -> float:
+    return float(np.linalg.norm(landmarks[eye.corners[0], :2] - landmarks[eye.corners[1], :2]))
+
+
+def iris_diameter(landmarks: np.ndarray, eye: Eye) -> float:
+    return 2 * float(
+        np.linalg.norm(landmarks[eye.iris + 1 : eye.iris + 5, :2] - landmarks[eye.iris, :2], axis=1).mean()
+    )
+
+
+def eye_in_head(landmarks: np.ndarray) -> np.ndarray:
+    """A rough (pitch, yaw) of the eyes within the head, from where the irises sit between the eye corners."""
+    offsets = []
+    for eye in (LEFT_EYE, RIGHT_EYE):
+        corners = landmarks[eye.corners]
+        radius = _EYEBALL_RADIUS_IN_EYE_WIDTHS * np.linalg.norm(corners[0] - corners[1])
+        offsets.append((landmarks[eye.iris, :2] - corners[:, :2].mean(0)) / radius)
+    return -np.degrees(np.arcsin(np.mean(offsets, 0).clip(-1, 1)))[::-1]

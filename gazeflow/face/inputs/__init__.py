@@ -1,0 +1,1 @@
+"""What the network is given: cut from images, and changed in training."""

@@ -1,0 +1,1 @@
+"""The fiud recipe's networks, and what trains them."""

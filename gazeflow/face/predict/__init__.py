@@ -1,0 +1,1 @@
+"""A stored face model, on new images."""

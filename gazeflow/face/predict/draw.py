@@ -1,0 +1,54 @@
+"""Draws gaze on faces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from gazeflow.face.geometry.angles import to_vector
+from gazeflow.media.draw import PREDICTED, REJECTED, TRUE, caption, resize
+
+TILE = 140
+
+
+def arrow(
+    pixels: np.ndarray, box: Sequence[float] | np.ndarray, gaze_deg: Sequence[float], colour: tuple[int, int, int]
+) -> None:
+    """From between the eyes. Gaze into the camera is a dot."""
+    if not np.isfinite(gaze_deg).all():
+        return
+    start = np.array([box[0], box[1] - 0.08 * box[2]])
+    end = start + 0.45 * box[2] * to_vector(gaze_deg)[:2]
+    points, thickness = (
+        [tuple(np.rint(point).astype(int).tolist()) for point in (start, end)],
+        max(round(box[2] / 80), 2),
+    )
+    cv2.circle(pixels, points[0], thickness, colour, -1, cv2.LINE_AA)
+    cv2.arrowedLine(pixels, *points, colour, thickness, cv2.LINE_AA, tipLength=0.2)
+
+
+def annotated(
+    crop: np.ndarray, text: str, true_deg: Sequence[float], predicted_deg: Sequence[float] = (np.nan,)
+) -> np.ndarray:
+    tile, box = resize(crop, TILE, TILE).copy(), (TILE / 2, TILE / 2, TILE)
+    arrow(tile, box, true_deg, TRUE)
+    arrow(tile, box, predicted_deg, PREDICTED)
+    caption(tile, text, 0, TILE)
+    return tile
+
+
+def draw_faces(pixels: np.ndarray, rows: Sequence[dict[str, Any]]) -> np.ndarray:
+    """A copy of the frame with `predict`'s rows on it: blue for trusted faces, red for rejected ones."""
+    drawn = pixels.copy()
+    for row in rows:
+        if not row["face_found"]:
+            caption(drawn, row["reason"] or "no face", 0, 0)
+            continue
+        x, y, half, colour = row["x"], row["y"], row["size"] / 2, REJECTED if row["rejected"] else PREDICTED
+        cv2.rectangle(drawn, (round(x - half), round(y - half)), (round(x + half), round(y + half)), colour, 2)
+        arrow(drawn, (x, y, 2 * half), (row["pitch"], row["yaw"]), colour)
+        caption(drawn, f"#{row['face']} expect {row['expected_error']:.0f} deg", x - half, y - half)
+        if row["reason"]:
+            caption(drawn, row["reason"].partition(";")[0], x - half + 2, y + half - 2)
+    return drawn

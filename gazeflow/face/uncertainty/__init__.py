@@ -1,0 +1,1 @@
+"""Factors, teachers, the other methods, and calibration."""

@@ -1,0 +1,1 @@
+"""Stored models: their format, its migrations, and loading."""

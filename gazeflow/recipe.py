@@ -1,0 +1,88 @@
+"""What every recipe's spec holds, and the contract of a recipe."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from gazeflow.plugin.component import Component
+from gazeflow.plugin.options import Options
+from gazeflow.training.options import Compute
+
+if TYPE_CHECKING:
+    from gazeflow.evaluate.scores import Score
+    from gazeflow.graph.step import Step
+    from gazeflow.predict.predictor import Predictor
+
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+FastPath = Literal["bfloat16", "onnx", "onnx_int8"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The steps whose output makes up a run folder. Their inputs, and theirs in turn, are the rest of the graph."""
+
+    results: "Step"
+    """Writes `_scores.json` (see `write_scores`), `_page.json` (see `Page`) and any files for the run folder."""
+    method: str
+    """The deployed model's name in `metrics.csv`."""
+    model: "Step | None" = None
+    """Its files become `model/`."""
+    cost: "Step | None" = None
+    """Writes `cost.json`: parameters, FLOPs, peak memory and latency, for an ablation's table."""
+    notes: Callable[[], Sequence[str]] = list
+    """Called and printed by `gazeflow plan`."""
+
+
+class Recipe(Component):
+    """Turns a spec into a graph of steps, and a stored model into a predictor."""
+
+    kind = "recipe"
+
+    @abstractmethod
+    def spec_class(self) -> "type[Spec]":
+        """The subclass of `Spec` that holds this recipe's keys."""
+
+    @abstractmethod
+    def plan(self, spec: Any) -> Plan:
+        """Build the graph for a validated spec. Runs nothing."""
+
+    def inspect(self, spec: Any) -> "Step":
+        """The step behind `gazeflow inspect`. It writes `summary.txt` and any other files for the user."""
+        raise self.fault("cannot inspect its data.")
+
+    def load(self, folder: Path, runtime: str) -> "Predictor":
+        """Open a run's `model/` folder."""
+        raise self.fault("has no deployable model.")
+
+    def score(self, path: Path) -> "list[Score] | None":
+        """Score a file of predictions for `gazeflow score`, or return None if the file is not this recipe's kind."""
+        return None
+
+
+class Spec(Options):
+    """The keys that all recipes share."""
+
+    recipe: Recipe
+    """Which method to train."""
+    seed: Seed = 42
+    """Seeds weights, batches and augmentation. Splits and generated data have seeds of their own."""
+    compute: Compute = Compute()
+    """Where and how training runs."""
+    resamples: int = Field(default=500, ge=20, le=100_000)
+    """Bootstrap resamples behind each interval."""
+    fast_paths: list[FastPath] = ["bfloat16", "onnx", "onnx_int8"]
+    """Runtimes to check on validation data, for `predict` to choose from. By default an ablation checks none."""
+
+    def conflicts(self) -> Iterable[tuple[str, str]]:
+        """Yield (key path, message) for options that are valid alone and not together."""
+        return ()
+
+
+def repeated_names(key: str, components: Sequence[Component]) -> Iterable[tuple[str, str]]:
+    """Conflicts for a list whose components write results under their names."""
+    names = [component.name for component in components]
+    return [(key, f"'{name}' is listed twice") for name in sorted(set(names)) if names.count(name) > 1]

@@ -1,0 +1,1 @@
+"""The ways to run a deployed network, and choosing among them."""

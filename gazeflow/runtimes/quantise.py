@@ -1,0 +1,87 @@
+"""Turns an exported network into one that computes in 8 bits."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from gazeflow.runtimes.engines import import_onnxruntime
+from gazeflow.runtimes.export import quiet
+
+Examples = Sequence[dict[str, np.ndarray]]
+
+
+def quantise(source: Path, target: Path, examples: Examples) -> None:
+    """A convolutional network gets fixed ranges, measured on `examples`. A transformer finds its own on every call."""
+    import_onnxruntime()
+    import onnx
+    from onnxruntime import quantization
+
+    model = onnx.load(source)
+    weights = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
+    products = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in weights]
+    with quiet():
+        if len(products) > sum(node.op_type == "Conv" for node in model.graph.node):
+            names = [node.name for node in products]
+            _even_out(model.graph, _channel_peaks(model, products, examples))
+            quantization.quantize_dynamic(model, target, ["MatMul"], per_channel=True, nodes_to_quantize=names)
+        else:
+            feeds = iter(examples)
+            quantization.quantize_static(
+                source,
+                target,
+                SimpleNamespace(get_next=lambda: next(feeds, None)),
+                nodes_to_quantize=_backbone_nodes(list(model.graph.node)),
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+
+
+def _channel_peaks(model: Any, products: list[Any], examples: Examples) -> dict[str, np.ndarray]:
+    """For each matrix product, by name, the largest magnitude in each of its input's channels."""
+    import onnx
+
+    inputs, probe = sorted({node.input[0] for node in products}), onnx.ModelProto()
+    probe.CopyFrom(model)
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inputs)
+    session = import_onnxruntime().InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
+    peaks: dict[str, Any] = dict.fromkeys(inputs, 0)
+    for example in examples:
+        for name, values in zip(inputs, session.run(inputs, example), strict=True):
+            peaks[name] = np.maximum(peaks[name], np.abs(values).reshape(-1, values.shape[-1]).max(0))
+    return {node.name: peaks[node.input[0]] for node in products}
+
+
+def _even_out(graph: Any, peaks: dict[str, np.ndarray]) -> None:
+    """SmoothQuant (Xiao et al., 2023), which leaves each product's value as it is.
+
+    A few channels of a trained transformer are many times the rest, and would use up the one range that all share.
+    Dividing each channel and multiplying its row of weights moves half of that imbalance into the weights.
+    """
+    from onnx import helper, numpy_helper
+
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for place, node in reversed(list(enumerate(graph.node))):
+        if node.name in peaks:
+            weights = numpy_helper.to_array(tensors[node.input[1]])
+            scale = np.sqrt(_floored(peaks[node.name]) / _floored(np.abs(weights).max(1)))
+            factors, evened, scaled = (f"{node.name}_{part}" for part in ("factors", "evened", "weights"))
+            graph.initializer.append(numpy_helper.from_array(1 / scale, factors))
+            graph.initializer.append(numpy_helper.from_array(weights * scale[:, None], scaled))
+            graph.node.insert(place, helper.make_node("Mul", [node.input[0], factors], [evened], evened))
+            node.input[:] = evened, scaled
+
+
+def _floored(peaks: np.ndarray) -> np.ndarray:
+    """A channel that was silent on the examples must not be magnified without bound."""
+    return np.maximum(peaks, peaks.max() / 100 or 1)
+
+
+def _backbone_nodes(nodes: list[Any]) -> list[str]:
+    """From the first convolution to the pooling after the last. The heads are cheap, and 8 bits would show there."""
+    convolutions = [place for place, node in enumerate(nodes) if node.op_type == "Conv"] or [0]
+    pools = (place for place, node in enumerate(nodes) if node.op_type in ("ReduceMean", "GlobalAveragePool"))
+    end = next((place for place in pools if place > convolutions[-1]), convolutions[-1] + 1)
+    return [node.name for node in nodes[convolutions[0] : end]]

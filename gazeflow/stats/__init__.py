@@ -1,1 +1,0 @@
-"""Rank statistics and their intervals."""
