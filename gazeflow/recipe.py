@@ -4,12 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import Options
+from gazeflow.predict.stages import Stage
 from gazeflow.training.options import Compute
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ class Recipe(Component):
     """Turns a spec into a graph of steps, and a stored model into a predictor."""
 
     kind = "recipe"
+    table_dataset: ClassVar[str | None] = None
+    """The data set that reads a table which is given in place of a spec."""
 
     @abstractmethod
     def spec_class(self) -> "type[Spec]":
@@ -57,6 +60,18 @@ class Recipe(Component):
     def load(self, folder: Path, runtime: str) -> "Predictor":
         """Open a run's `model/` folder."""
         raise self.fault("has no deployable model.")
+
+    def migrate(self, settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
+        """Bring a stored `model.json` from this format to the next."""
+        return settings
+
+    def evaluation(self, spec: Any, model: Path) -> Plan:
+        """The graph that scores the model in this folder on a spec's data, and trains nothing."""
+        raise self.fault("cannot evaluate a stored model.")
+
+    def adopt(self, model: Path) -> dict[str, Any]:
+        """The keys of a spec that describe a stored model's network. They are the defaults under `start`."""
+        raise self.fault("cannot start from a stored model.")
 
     def score(self, path: Path) -> "list[Score] | None":
         """Score a file of predictions for `gazeflow score`, or return None if the file is not this recipe's kind."""
@@ -76,6 +91,11 @@ class Spec(Options):
     """Bootstrap resamples behind each interval."""
     fast_paths: list[FastPath] = ["bfloat16", "onnx", "onnx_int8"]
     """Runtimes to check on validation data, for `predict` to choose from. By default an ablation checks none."""
+
+    start: Path | None = None
+    """A run folder whose model is fine-tuned, heads included. Its network's options become the defaults."""
+    stages: list[Stage] = []
+    """What follows the network, in order: when the run is scored, and in `predict`."""
 
     def conflicts(self) -> Iterable[tuple[str, str]]:
         """Yield (key path, message) for options that are valid alone and not together."""

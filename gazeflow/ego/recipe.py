@@ -1,9 +1,10 @@
 """The ego recipe's entry points."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gazeflow.ego.spec import EgoSpec
+from gazeflow.plugin.pretrained import with_imagenet_statistics
 from gazeflow.recipe import Plan, Recipe
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ class Ego(Recipe):
     """ECOGaze: causal gaze heatmaps for first-person video, trained with a teacher that sees the future."""
 
     name = "ego"
+    table_dataset = "video_table"
 
     def spec_class(self) -> type[EgoSpec]:
         return EgoSpec
@@ -34,6 +36,11 @@ class Ego(Recipe):
         from gazeflow.ego.predict.predictor import EgoPredictor
 
         return EgoPredictor(folder, runtime)
+
+    def migrate(self, settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
+        if stored_format == 1:
+            settings["encoder"] = with_imagenet_statistics(settings["encoder"])
+        return settings
 
     def score(self, path: Path) -> "list[Score] | None":
         from gazeflow.ego.evaluate.tally import score_heatmaps

@@ -1,9 +1,10 @@
 """The fiud recipe's entry points."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gazeflow.face.spec import FiudSpec
+from gazeflow.plugin.pretrained import with_imagenet_statistics
 from gazeflow.recipe import Plan, Recipe
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ class Fiud(Recipe):
     """Gaze from face images, with single-pass uncertainty distilled from a teacher over image-quality factors."""
 
     name = "fiud"
+    table_dataset = "face_table"
 
     def spec_class(self) -> type[FiudSpec]:
         return FiudSpec
@@ -34,6 +36,11 @@ class Fiud(Recipe):
         from gazeflow.face.predict.predictor import FacePredictor
 
         return FacePredictor(folder, runtime)
+
+    def migrate(self, settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
+        if stored_format == 1:
+            settings["student"] = with_imagenet_statistics(settings["student"])
+        return settings
 
     def score(self, path: Path) -> "list[Score] | None":
         from gazeflow.face.evaluate.score import score_table

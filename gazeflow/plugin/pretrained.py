@@ -11,11 +11,22 @@ from gazeflow.plugin.options import Options
 TimmName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
+Colour = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=3, max_length=3)]
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+
+
 class Pretrained(Options):
+    model: TimmName
+    """timm's name for the architecture and its weights."""
     pretrained: bool = True
     """Start from the model's published weights, downloaded once. False starts from random ones."""
     weights: Path | None = None
     """A local `.safetensors` file to use in place of the download."""
+
+    mean: Colour | None = None
+    """Of red, green and blue in 0..1, subtracted from the pixels. The default is the one published with the model."""
+    std: Colour | None = None
+    """What the pixels are then divided by. Likewise."""
 
     @field_validator("weights")
     @classmethod
@@ -25,6 +36,23 @@ class Pretrained(Options):
         return path
 
 
+def pixel_statistics(backbone: Options) -> dict[str, list[float]]:
+    """The `mean` and `std` that a backbone expects: a timm model's own, and ImageNet's for any other."""
+    if not isinstance(backbone, Pretrained):
+        return IMAGENET
+    from gazeflow.training.backbones import published_settings
+
+    published = published_settings(backbone.model)
+    return {"mean": backbone.mean or list(published.mean), "std": backbone.std or list(published.std)}
+
+
+def with_imagenet_statistics(stored: dict[str, Any]) -> dict[str, Any]:
+    """A backbone's options from a model of format 1, in which every timm backbone had ImageNet's statistics."""
+    return stored | IMAGENET if stored["type"] in ("timm", "dinov2", "dinov3") else stored
+
+
 def as_stored(backbone: Options) -> dict[str, Any]:
     """Its options for a stored model, which holds its own weights and so names no file of them."""
-    return backbone.as_dict() | ({"weights": None} if isinstance(backbone, Pretrained) else {})
+    return backbone.as_dict() | (
+        {"weights": None, **pixel_statistics(backbone)} if isinstance(backbone, Pretrained) else {}
+    )

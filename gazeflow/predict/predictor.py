@@ -1,17 +1,26 @@
-"""What `gazeflow predict` and `gazeflow export` need of a loaded model."""
+"""A loaded model: what `predict`, `export` and Python callers use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gazeflow.models.stored import StoredModel
+from gazeflow.predict.stages import Pipeline, Sample, Stage, columns_after
+
 if TYPE_CHECKING:
+    import polars as pl
+
     from gazeflow.predict.sources import Source
+    from gazeflow.runs.single import Result
     from gazeflow.runtimes.engines import Deployable, Runtime
+
+Row = dict[str, Any]
 
 
 class Frame(NamedTuple):
@@ -24,7 +33,7 @@ class Frame(NamedTuple):
 
 class Annotated(NamedTuple):
     frame: Frame
-    rows: Iterable[dict[str, Any]]
+    rows: Sequence[Row]
     draw: Callable[[], np.ndarray]
 
 
@@ -41,10 +50,38 @@ class Request:
 
 
 class Predictor(ABC):
-    """A stored model. Its network is loaded on first use."""
+    """A stored model. Its network is loaded on first use. A recipe's subclass needs `own_columns` and `answerer`."""
 
     def __init__(self, folder: Path, deployable: "Deployable", runtime: str) -> None:
         self.folder, self.deployable, self._wanted = folder, deployable, runtime
+
+    @abstractmethod
+    def own_columns(self, request: Request) -> dict[str, type]:
+        """The name and Python type of each value in a sample, before any stage. Refuse options that do not apply."""
+
+    @abstractmethod
+    def answerer(self, source: "Source", request: Request) -> Callable[[Frame], list[Sample]]:
+        """A function that is given each of the source's frames in turn, and runs `network` on it."""
+
+    def stages(self, request: Request) -> list[Stage]:
+        """Those of the spec. A recipe adds its own for the request's options."""
+        return self._stored_stages
+
+    def settle(self, source: "Source", request: Request) -> Request:
+        """The request, with any option that depends on the whole input worked out."""
+        return request
+
+    def empty_row(self, frame: Frame, request: Request) -> Row:
+        """For a frame without a sample."""
+        return {}
+
+    def draw(self, pixels: np.ndarray, rows: Sequence[Row], samples: Sequence[Sample]) -> np.ndarray:
+        """The frame for `--overlay`."""
+        return pixels
+
+    @cached_property
+    def _stored_stages(self) -> list[Stage]:
+        return StoredModel.at(self.folder).stages()
 
     @cached_property
     def _opened(self) -> "tuple[Runtime, str]":
@@ -61,16 +98,46 @@ class Predictor(ABC):
         """The name of the runtime in use."""
         return self._opened[1]
 
+    def columns(self, request: Request) -> dict[str, type]:
+        """The name and Python type of each value in a row."""
+        return columns_after(self.stages(request), self.own_columns(request))
+
+    def annotate(self, source: "Source", request: Request) -> Iterator[Annotated]:
+        """Each frame's rows, and a function that draws them. A frame waits until its samples have settled."""
+        request = self.settle(source, request)
+        answer, pipeline = self.answerer(source, request), Pipeline(self.stages(request))
+        waiting: deque[tuple[Frame, list[Sample]]] = deque()
+
+        def ready() -> Iterator[Annotated]:
+            while waiting and all(sample.settled for sample in waiting[0][1]):
+                frame, samples = waiting.popleft()
+                rows = [sample.values for sample in samples] or [self.empty_row(frame, request)]
+                yield Annotated(frame, rows, partial(self.draw, frame.pixels, rows, samples))
+
+        for frame in source:
+            samples = answer(frame)
+            waiting.append((frame, samples))
+            pipeline.push(samples, samples[0].time_s if samples else frame.time_s)
+            yield from ready()
+        pipeline.finish()
+        yield from ready()
+
+    def table(self, source: Any, *, frames: int | None = None, **options: Any) -> "pl.DataFrame":
+        """What `gazeflow predict` would write, for a path, an image or a batch of images, with its options."""
+        from gazeflow.predict.command import table
+        from gazeflow.predict.sources import Source
+
+        return table(self, Source(source, frames), Request(**options))
+
+    def evaluate(self, data: Any, **options: Any) -> "Result":
+        """As `gazeflow evaluate`: `data` is a table or a spec, and the options are those of `gazeflow.run`."""
+        from gazeflow.plugin.registry import registry
+        from gazeflow.runs.evaluation import evaluate
+
+        return evaluate(self.folder, data, **{"plugins": registry().files, **options})
+
     def export(self, path: str | Path) -> float:
         """Write ONNX, and return the largest difference between its outputs and PyTorch's."""
         from gazeflow.runtimes.export import export_onnx
 
         return export_onnx(self.deployable, Path(path))
-
-    @abstractmethod
-    def columns(self, request: Request) -> dict[str, type]:
-        """The name and Python type of each value in a row."""
-
-    @abstractmethod
-    def annotate(self, source: "Source", request: Request) -> Iterator[Annotated]:
-        """Each frame's rows, and a function that draws them."""

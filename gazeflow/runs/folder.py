@@ -13,9 +13,8 @@ from typing import Any
 
 from gazeflow import __version__
 from gazeflow.errors import InputError, RunError
+from gazeflow.models.stored import FORMAT
 
-FORMAT = 1
-"""Of run folders and the models in them."""
 PROVENANCE = "provenance.json"
 _SCRATCH = ".gazeflow-partial-"
 

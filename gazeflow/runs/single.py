@@ -1,6 +1,5 @@
 """One spec, one run folder."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from gazeflow.evaluate.scores import Score, read_scores
 from gazeflow.graph.cache import Cache
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step, in_order
+from gazeflow.models.stored import stamp
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import walk
 from gazeflow.plugin.registry import registry
@@ -19,7 +19,7 @@ from gazeflow.recipe import Plan, Spec
 from gazeflow.report.page import Page, Section
 from gazeflow.report.sheets import write_csv
 from gazeflow.report.text import Rows, terminal, with_interval
-from gazeflow.runs.folder import FORMAT, Destination, write_provenance
+from gazeflow.runs.folder import Destination, write_provenance
 from gazeflow.spec.load import Overrides, Source, load_study, to_yaml
 
 
@@ -48,10 +48,13 @@ def run(
     place = Destination("run", out, study.name, overwrite)
     if study.ablation:
         say("This runs the base spec alone. `gazeflow ablate` runs its variants.")
-    plan = study.spec.recipe.plan(study.spec)
+    return carry_out(study.name, study.spec, study.spec.recipe.plan(study.spec), place, scheduler)
+
+
+def carry_out(name: str, spec: Spec, plan: Plan, place: Destination, scheduler: Scheduler) -> Result:
     scheduler.run(targets(plan))
     with place.writing() as folder:
-        page, scores = write_run(place, folder, study.name, study.spec, plan, scheduler.cache)
+        page, scores = write_run(place, folder, name, spec, plan, scheduler.cache)
     registry().emit("run_finished", str(place.final), {f"{s.method}/{s.metric}": s.value for s in scores})
     summary = [terminal(page.sections[0].table), "", *page.notes, f"Run folder: {place.final}"]
     return Result(place.final, metrics_frame(scores), printable("\n".join(summary)))
@@ -78,7 +81,7 @@ def by_metric(cells: dict[tuple[str, str], str]) -> Rows:
 
 def write_model(place: Destination, folder: Path, spec: Spec, model: Path) -> None:
     place.copy_results(model, folder / "model")
-    (folder / "model" / "format.json").write_text(json.dumps({"format": FORMAT, "recipe": spec.recipe.as_dict()}))
+    stamp(folder / "model", spec.recipe, spec.stages)
 
 
 def write_run(

@@ -1,6 +1,7 @@
 """Image backbones from timm."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ from torch import Tensor, nn
 from gazeflow.errors import InputError, suggest
 
 
-def create_timm(model: str, pretrained: bool, weights: Path | None, size: int, **options: Any) -> nn.Module:
-    """The backbone without its classifier. Weights that cannot be loaded are an error, never a random start."""
+def published_settings(model: str) -> Any:
+    """timm's record of how the model's weights were trained."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import timm
 
@@ -19,8 +20,20 @@ def create_timm(model: str, pretrained: bool, weights: Path | None, size: int, *
     if not timm.is_model(architecture):
         raise InputError(f"timm has no model '{architecture}'. {suggest(architecture, timm.list_models())[:200]}")
     try:
-        if (timm.models.get_pretrained_cfg(model) or timm.models.PretrainedCfg()).fixed_input_size:
-            options["img_size"] = size
+        return timm.models.get_pretrained_cfg(model) or timm.models.PretrainedCfg()
+    except RuntimeError as error:
+        raise InputError(f"Cannot load {model}: {error}") from None
+
+
+def create_timm(
+    model: str, pretrained: bool, weights: Path | None, size: int | tuple[int, int], **options: Any
+) -> nn.Module:
+    """The backbone without its classifier. Weights that cannot be loaded are an error, never a random start."""
+    if published_settings(model).fixed_input_size:
+        options["img_size"] = size
+    import timm
+
+    try:
         if pretrained and (file := weights or _downloaded(model)):
             options["pretrained_cfg_overlay"] = {"file": str(file)}
         return timm.create_model(model, pretrained=pretrained, num_classes=0, **options)
@@ -42,15 +55,15 @@ def _downloaded(model: str) -> str | None:
 
 
 class Normalise(nn.Module):
-    """RGB pixels (B, H, W, 3) in 0..255 to ImageNet-normalised (B, 3, H, W), laid out channels last."""
+    """RGB pixels (B, H, W, 3) in 0..255 to normalised (B, 3, H, W), laid out channels last."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
-        self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor([0.229, 0.224, 0.225]), persistent=False)
+        self.register_buffer("mean", 255 * torch.tensor(mean), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(std), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         # Channels come first before the sums, since ONNX Runtime broadcasts slowly over a last axis of three.

@@ -139,8 +139,8 @@ def test_a_damaged_or_newer_model_gets_a_message(cli, face_run, photos):
     model, image = shutil.copytree(face_run, Path("run")) / "model", photos.parent / "p04/000.jpg"
     save(model / "network.safetensors", b"broken")
     assert "damaged" in cli("predict", "run", image, "--out", "a.csv", "--runtime", "float32", status=2).stderr
-    save(model / "format.json", '{"format": 2}')
-    assert "format 2" in cli("predict", "run", image, "--out", "a.csv", status=2).stderr
+    save(model / "format.json", '{"format": 99}')
+    assert "format 99" in cli("predict", "run", image, "--out", "a.csv", status=2).stderr
     assert not Path("a.csv").exists()
 
 

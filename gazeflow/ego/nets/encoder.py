@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from gazeflow.ego.contracts import Encoder
 from gazeflow.errors import InputError
+from gazeflow.plugin.pretrained import pixel_statistics
 from gazeflow.training.backbones import Normalise
 from gazeflow.training.checkpoint import load_weights
 
@@ -34,7 +35,7 @@ class TimmTokens(nn.Module):
 class FrozenEncoder(nn.Module):
     def __init__(self, encoder: Encoder, fresh: bool) -> None:
         super().__init__()
-        self.normalise, self.network = Normalise(), encoder.build(fresh)
+        self.normalise, self.network = Normalise(**pixel_statistics(encoder)), encoder.build(fresh)
         self.eval().requires_grad_(False)
         probe = self(torch.zeros(1, encoder.size, encoder.size, 3))
         self.width: int

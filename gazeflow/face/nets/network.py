@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from gazeflow.face.contracts import Student
+from gazeflow.plugin.pretrained import pixel_statistics
 from gazeflow.training.backbones import Normalise
 from gazeflow.training.checkpoint import load_weights
 
@@ -24,7 +25,7 @@ def _error_head(width: int) -> nn.Sequential:
 class GazeNetwork(nn.Module):
     def __init__(self, student: Student, fresh: bool) -> None:
         super().__init__()
-        self.normalise = Normalise()
+        self.normalise = Normalise(**pixel_statistics(student))
         self.backbone = student.build(fresh).eval()
         with torch.no_grad():
             probe = self.backbone(torch.zeros(2, 3, student.size, student.size))

@@ -20,6 +20,7 @@ from gazeflow.face.predict.explain import Explainer
 from gazeflow.face.predict.stored import FaceModel
 from gazeflow.face.uncertainty.measure import model_factors
 from gazeflow.media.images import read_image, require_rgb
+from gazeflow.models.stored import StoredModel
 from gazeflow.predict.predictor import Annotated, Predictor, Request
 from gazeflow.predict.sources import Source
 from gazeflow.progress import say, track
@@ -47,7 +48,7 @@ class FaceGaze:
 
 class FacePredictor(Predictor):
     def __init__(self, folder: Path, runtime: str) -> None:
-        self.stored = FaceModel.model_validate_json((folder / "model.json").read_bytes())
+        self.stored = FaceModel.model_validate(StoredModel.at(folder).settings())
         super().__init__(folder, deployable(folder, self.stored), runtime)
 
     def predict(
@@ -82,6 +83,9 @@ class FacePredictor(Predictor):
         angles = ["x", "y", "size", "pitch", "yaw", "uncertainty", "expected_error", "cone"]
         columns = {"face": int, "face_found": bool, **dict.fromkeys(angles, float), "rejected": bool}
         return columns | ({"reason": str} if request.explain else {})
+
+    own_columns = columns
+    answerer = None  # type: ignore[assignment]
 
     def annotate(self, source: Source, request: Request) -> Iterator[Annotated]:
         if self.stored.generated_data:

@@ -1,0 +1,106 @@
+"""A model's folder: its format, its checksums, and the migrations that keep older ones opening."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from gazeflow.errors import InputError
+from gazeflow.predict.stages import Stage
+
+if TYPE_CHECKING:
+    from gazeflow.recipe import Recipe
+
+FORMAT = 2
+"""Of run folders and the models in them."""
+STAMP, SETTINGS = "format.json", "model.json"
+
+
+def model_folder(model: str | Path) -> Path:
+    """From a run folder, or its `model/`."""
+    folder = Path(model).resolve()
+    folder = folder / "model" if (folder / "model").is_dir() else folder
+    if not (folder / STAMP).is_file():
+        raise InputError(f"{model} is not a run folder: it has no model/{STAMP}")
+    return folder
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp(folder: Path, recipe: "Recipe", stages: Sequence[Stage]) -> None:
+    """Mark a filled folder as a model."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    record = {
+        "format": FORMAT,
+        "recipe": recipe.as_dict(),
+        "stages": [stage.as_dict() for stage in stages],
+        "sha256": {path.relative_to(folder).as_posix(): _checksum(path) for path in files},
+    }
+    (folder / STAMP).write_text(json.dumps(record, indent=1))
+
+
+def missing_plugin(folder: Path, error: ValidationError) -> InputError:
+    causes = "; ".join(f"{'.'.join(map(str, each['loc']))} {each['msg']}".strip() for each in error.errors())
+    return InputError(f"Cannot load {folder}: {causes} If it was trained with a plugin, install it or pass --plugin.")
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Path
+    format: int
+    _recipe: Any
+    _stages: list[Any]
+    _checksums: dict[str, str]
+
+    @classmethod
+    def at(cls, model: str | Path) -> "StoredModel":
+        folder = model_folder(model)
+        try:
+            record = json.loads((folder / STAMP).read_bytes())
+            if record["format"] not in range(1, FORMAT + 1):
+                raise InputError(
+                    f"{folder} has format {record['format']}, and this gazeflow reads up to {FORMAT}. Upgrade it."
+                )
+            if record["format"] == 1:
+                record |= {"stages": [], "sha256": {}}
+            return cls(folder, record["format"], record["recipe"], list(record["stages"]), dict(record["sha256"]))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / STAMP} is damaged: {error}") from None
+
+    def verify(self) -> None:
+        """Stop if a file is not as it was written."""
+        for name, checksum in self._checksums.items():
+            path = self.folder / name
+            if not path.is_file() or _checksum(path) != checksum:
+                raise InputError(f"{path} is missing or damaged: it does not match its checksum. Copy the run again.")
+
+    def recipe(self) -> "Recipe":
+        from gazeflow.recipe import Recipe
+
+        try:
+            return Recipe.model_validate(self._recipe)
+        except ValidationError as error:
+            raise missing_plugin(self.folder, error) from None
+
+    def stages(self) -> list[Stage]:
+        try:
+            return [Stage.model_validate(each) for each in self._stages]
+        except ValidationError as error:
+            raise missing_plugin(self.folder, error) from None
+
+    def settings(self) -> dict[str, Any]:
+        """`model.json`, brought up to today's format. The folder itself is never changed."""
+        try:
+            settings = json.loads((self.folder / SETTINGS).read_bytes())
+            for older in range(self.format, FORMAT):
+                settings = self.recipe().migrate(settings, older)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.folder / SETTINGS} is missing or damaged: {error}") from None
+        return settings
