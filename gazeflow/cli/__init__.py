@@ -9,7 +9,10 @@ from gazeflow import __version__
 from gazeflow.errors import InputError, RunError
 from gazeflow.progress import say
 
-_COMMANDS = "run ablate validate plan inspect predict score export plugins schema cache init new-plugin".split()  # noqa: SIM905
+_COMMANDS = [
+    "run", "ablate", "evaluate", "compare", "validate", "plan", "inspect", "predict", "score", "export", "plugins",
+    "schema", "cache", "init", "new-plugin",
+]  # fmt: skip
 
 
 class _Commands(click.Group):

@@ -31,14 +31,14 @@ plugin_files = click.option(
     help="Load components from a Python file. Repeatable.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results at --out.")
-takes_spec = _all_of(
-    click.argument("spec", type=click.Path(path_type=Path)),
+changes_spec = _all_of(
     click.option("--set", "overrides", multiple=True, metavar="KEY.PATH=VALUE", help="Change the spec. Repeatable."),
     click.option(
         "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where results go.  [default: runs/NAME]"
     ),
     plugin_files,
 )
+takes_spec = _all_of(click.argument("spec", type=click.Path(path_type=Path)), changes_spec)
 executes = _all_of(
     overwrite,
     click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", show_default=True),

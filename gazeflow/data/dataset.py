@@ -12,7 +12,10 @@ from gazeflow.errors import InputError
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import Options, walk
 
-Finding = Literal["radians", "swapped", "flipped_pitch", "flipped_yaw", "pixels", "tiny_range", "overlap"]
+Finding = Literal[
+    "radians", "swapped", "flipped_pitch", "flipped_yaw", "piled", "offset", "unrelated", "shifted",
+    "pixels", "tiny_range", "overlap", "few_valid", "outside", "time_unit",
+]  # fmt: skip
 
 
 class Dataset(Component):
@@ -27,6 +30,12 @@ class Dataset(Component):
     """The run stops if more than this share of the rows cannot be used."""
     intended: list[Finding] = []
     """Findings of `gazeflow inspect` that are true of this data, and should not stop a run."""
+    cohort: str = ""
+    """An id means the same person in all data sets of one cohort. Name another if its people only share ids."""
+
+    def people_of(self) -> str:
+        """The cohort. A generated data set adds whatever decides who its people are."""
+        return self.cohort
 
     def files(self) -> Iterable[str | Path]:
         """The files and folders that the samples come from. A change to any of them rebuilds what follows."""

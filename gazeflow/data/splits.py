@@ -2,21 +2,28 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from gazeflow.errors import InputError
 from gazeflow.plugin.options import Options
 
+if TYPE_CHECKING:
+    from gazeflow.data.tables import Table
+
 SPLITS = ("train", "val", "test")
 SUBJECT_HEADERS = [word + end for word in ("subject", "person", "participant") for end in ("", "_id", "id")]
 """A column with one of these names says who is in a row. Overlooking it would put people in two splits."""
+SESSION_HEADERS = ["session", "session_id", "sessionid"]
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 
 
 class Split(Options):
     """How to split data that comes without a split, or without a part of one."""
 
+    by: Literal["person", "session"] = "person"
+    """What stays in one split, and is resampled whole. A video without a named session is its own."""
     val: float = Field(default=0.15, gt=0, lt=1)
     """The share of people or recordings held out for validation."""
     test: float = Field(default=0.2, gt=0, lt=1)
@@ -40,34 +47,46 @@ def shuffled(groups: Collection[str], seed: int) -> list[str]:
 
 
 def assign(
-    groups: Sequence[str], given: Sequence[str | None], split: Split, unit: str, test: Collection[str] | None = None
+    groups: Sequence[str], given: Sequence[str | None], split: Split, fold: tuple[int, int] | None = None
 ) -> list[str]:
-    """Each row's split. The given ones stand, and missing parts are drawn from training; `test` overrules them."""
-    if test is not None:
-        parts = ["test" if group in test else "train" for group in groups]
-    else:
-        parts = [part or "train" for part in given]
-        seen: dict[str, str] = {}
-        for group, part in zip(groups, parts, strict=True):
-            if seen.setdefault(group, part) != part and not split.allow_shared:
-                raise InputError(
-                    f"'{group}' is in both {seen[group]} and {part}, which would flatter the results. Keep each of "
-                    f"the {unit} in one split, or set `split.allow_shared: true`."
-                )
-    pool = shuffled({group for group, part in zip(groups, parts, strict=True) if part == "train"}, split.seed)
-    total = len(set(groups))
+    """Each row's split. The given ones stand, and missing parts are drawn from training.
+
+    `fold` is (which, of how many), and overrules them. Its validation groups follow its first test group in the
+    order, so that everyone takes a turn.
+    """
+    order = shuffled(groups, split.seed)
+    parts = [part or "train" for part in given]
+    if fold:
+        which, folds = fold
+        tested = set(order[which::folds])
+        parts = ["test" if group in tested else "train" for group in groups]
+        order = order[which:] + order[:which]
+    training = {group for group, part in zip(groups, parts, strict=True) if part == "train"}
+    pool = [group for group in order if group in training]
     moved: dict[str, str] = {}
     for name, share in (("test", split.test), ("val", split.val)):
         if name not in parts:
-            count = min(max(round(share * total), 1), len(pool) - 1)
+            count = max(min(max(round(share * len(order)), 1), len(pool) - 1), 0)
             moved |= dict.fromkeys(pool[:count], name)
-            pool = pool[max(count, 0) :]
+            pool = pool[count:]
     return [moved.get(group, part) if part == "train" else part for group, part in zip(groups, parts, strict=True)]
 
 
-def require_all(parts: Collection[str], groups: Collection[str], unit: str) -> None:
+def require_all(parts: Collection[str], groups: Collection[str], unit: str, advice: str = "") -> None:
     if missing := [name for name in SPLITS if name not in parts]:
         raise InputError(
             f"No usable samples are left for {' and '.join(missing)}: the data has {len(set(groups))} {unit}, and "
-            "training, validation and testing each need their own."
+            f"training, validation and testing each need their own. {advice}".rstrip()
         )
+
+
+def split_header(table: "Table") -> str | None:
+    """The header of an unused column that holds a split, such as `set`. It must not be passed over for our own."""
+    holding = [
+        header
+        for header, values in table.unused.items()
+        if {"train"} < set(map(read_split, values)) - {None} and len(values) <= 8
+    ]
+    if len(holding) > 1 and "split" not in table:
+        raise InputError(f"{table.path}: {' and '.join(holding)} each hold a split. Name one as `data.columns.split`.")
+    return holding[0] if holding and "split" not in table else None

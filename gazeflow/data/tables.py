@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,8 +30,14 @@ class Table:
     path: Path
     cells: pl.DataFrame
     decimal: str | None = None
-    unused: Sequence[str] = ()
-    """The headers of the file's other columns."""
+    others: Callable[[], pl.DataFrame] = pl.DataFrame
+    """Reads the file's other columns."""
+
+    @cached_property
+    def unused(self) -> dict[str, list[str]]:
+        """The header of each other column, with its first few distinct values."""
+        columns = (column.cast(pl.String, strict=False).str.strip_chars() for column in self.others())
+        return {column.name: column.drop_nulls().unique(maintain_order=True).head(20).to_list() for column in columns}
 
     def __len__(self) -> int:
         return self.cells.height
@@ -111,16 +117,27 @@ def read_table(
             header = list(pl.read_parquet_schema(path))
             places = _match(header, required, optional, str(path))
             source = pl.scan_parquet(path, glob=False)
-            cells = source.select(pl.nth(i).cast(pl.String).alias(name) for name, i in places.items()).collect()
-            cells = cells.with_row_index("line", 1)
+
+            def read(columns: dict[str, int]) -> pl.DataFrame:
+                plain = {name: i for name, i in columns.items() if not source.collect_schema()[header[i]].is_nested()}
+                return source.select(
+                    pl.nth(i).cast(pl.String, strict=False).alias(name) for name, i in plain.items()
+                ).collect()
+
+            cells = read(places).with_row_index("line", 1)
         else:
-            cells, header, places = _read_text(path, read_text(path, encoding), required, optional, skips)
+            rows, header, places = _read_text(path, read_text(path, encoding), required, optional, skips)
+
+            def read(columns: dict[str, int]) -> pl.DataFrame:
+                return rows.select(pl.col("row").list.get(i).alias(name) for name, i in columns.items())
+
+            cells = read(places).insert_column(0, rows["line"])
     except (OSError, pl.exceptions.PolarsError, csv.Error) as error:
         raise InputError(f"{path}: cannot read this table: {getattr(error, 'strerror', None) or error}") from None
     # The apostrophe is how spreadsheets, and our own CSV files, keep text from being taken for a formula.
     text = pl.exclude("line").str.strip_chars().str.replace(r"^'([=+\-@])", "$1").replace("", None)
-    unused = [name.strip() for place, name in enumerate(header) if name.strip() and place not in places.values()]
-    return Table(path, cells.with_columns(text), decimal, unused)
+    rest = {name.strip(): place for place, name in enumerate(header) if name.strip() and place not in places.values()}
+    return Table(path, cells.with_columns(text), decimal, lambda: read(rest))
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
@@ -158,9 +175,8 @@ def _read_text(
     for line, count in rows.filter(broken).select("line", row.list.len()).iter_rows():
         reason = "short row" if count < named else "more cells than the header has"
         skips.add(f"{path}:{line}", reason, f"{count} cells for {named} columns")
-    cells = rows.filter(~broken).select("line", *(row.list.get(i).alias(name) for name, i in places.items()))
-    first = next(iter(places))
-    return cells.filter(pl.col(first) != header[places[first]]), header, places
+    first = next(iter(places.values()))
+    return rows.filter(~broken).filter(row.list.get(first) != header[first]), header, places
 
 
 def _plain(name: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +14,51 @@ ENOUGH_GROUPS = 5
 FILE = "_scores.json"
 
 
+Limits = tuple[float, float]
+UNLIMITED: Limits = (-inf, inf)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The samples that a score covers. The default is all test samples."""
+
+    validation: bool = False
+    dataset: str = ""
+    """One of `test_data`."""
+    subset: str | None = None
+    face_found: bool = False
+
+    @property
+    def suffix(self) -> str:
+        parts = {
+            "_face_found": self.face_found,
+            f"[{self.subset}]": self.subset is not None,
+            f"@{self.dataset}": self.dataset,
+            "_val": self.validation,
+        }
+        return "".join(part for part, applies in parts.items() if applies)
+
+
+ALL_TEST_SAMPLES = Scope()
+
+
 @dataclass(frozen=True)
 class Score:
     method: str
-    metric: str
+    name: str
     value: float
     draws: list[float]
     """The metric on each resample. Scores with the same `population` share their resamples, and so can be paired."""
     groups: int
     population: str
+    scope: Scope = ALL_TEST_SAMPLES
+    limits: Limits = UNLIMITED
+    """The range of values that the metric can take."""
+
+    @property
+    def metric(self) -> str:
+        """Its name in `metrics.csv`."""
+        return self.name + self.scope.suffix
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -39,7 +76,8 @@ def bootstrap(
     statistic: Callable[[np.ndarray], Mapping[str, float]],
     groups: np.ndarray,
     resamples: int,
-    suffix: str = "",
+    scope: Scope = ALL_TEST_SAMPLES,
+    limits: Mapping[str, Limits] | None = None,
 ) -> list[Score]:
     """Score the rows, and resamples of their groups. `statistic` takes row numbers and returns named values."""
     if not len(groups):
@@ -53,7 +91,16 @@ def bootstrap(
         draws.append(statistic(np.repeat(rows, times[group_of])))
     population = hashlib.sha256(f"{names.tolist()} {resamples}".encode()).hexdigest()[:16]
     return [
-        Score(method, metric + suffix, float(value), [float(draw[metric]) for draw in draws], len(names), population)
+        Score(
+            method,
+            metric,
+            float(value),
+            [float(draw[metric]) for draw in draws],
+            len(names),
+            population,
+            scope,
+            (limits or {}).get(metric, UNLIMITED),
+        )
         for metric, value in statistic(rows).items()
     ]
 
@@ -63,7 +110,7 @@ def write_scores(scores: Iterable[Score], folder: Path) -> None:
 
 
 def read_scores(folder: Path) -> list[Score]:
-    return [Score(**fields) for fields in json.loads((folder / FILE).read_text())]
+    return [Score(**fields | {"scope": Scope(**fields["scope"])}) for fields in json.loads((folder / FILE).read_text())]
 
 
 def too_few(groups: int, unit: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from gazeflow.errors import InputError
+from gazeflow.models.stored import StoredModel
 from gazeflow.plugin.options import Text
 from gazeflow.plugin.registry import registry
 from gazeflow.recipe import Spec
@@ -56,6 +57,7 @@ def load_study(source: Source, overrides: Overrides = (), plugins: Iterable[str 
         changes = list(from_python(overrides).items())
     else:
         changes = [read_override(text, mistakes) for text in overrides]
+    parts = [*_started_from(_merged({}, parts, changes)), *parts]
     # Merged twice: a block without `type` is of the default type, which only the merged spec's recipe can tell.
     tree = _merged(default_types(_merged({}, parts, changes)), parts, changes)
 
@@ -76,6 +78,21 @@ def load_study(source: Source, overrides: Overrides = (), plugins: Iterable[str 
         count = f"{len(mistakes)} mistake{'s' * (len(mistakes) > 1)}"
         raise InputError(f"{name} has {count}:\n" + "\n".join(f"  {mistake}" for mistake in mistakes))
     return Study(Path(name).stem, spec, block.ablate if block else None, variants)
+
+
+def _started_from(tree: dict[str, Any]) -> list[dict[str, Any]]:
+    """The options of the model that `start` names, as a spec that this one extends."""
+    start = tree.get("start")
+    if not isinstance(start, Text):
+        return []
+    try:
+        stored = StoredModel.at(start.existing_path())
+        recipe, named = stored.recipe(), tree.get("recipe")
+        if (named.get("type") if isinstance(named, dict) else named) not in (None, recipe.name):
+            raise ValueError(f"{start} is a model of the {recipe.name} recipe")
+        return [from_python({"recipe": recipe.as_dict(), **recipe.adopt(stored.folder)})]
+    except (ValueError, InputError) as error:
+        raise InputError(f"{start.where}: start: {error}") from None
 
 
 def _merged(tree: dict[str, Any], parts: list[dict[str, Any]], changes: list[tuple[Text, Any]]) -> dict[str, Any]:

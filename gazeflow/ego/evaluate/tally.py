@@ -9,7 +9,7 @@ from gazeflow.ego.contracts import EgoMetric, ScoredFrames
 from gazeflow.ego.evaluate.metrics import F1, Aae, Auc
 from gazeflow.ego.heatmaps import SIZE
 from gazeflow.errors import InputError
-from gazeflow.evaluate.scores import Score, bootstrap, too_few
+from gazeflow.evaluate.scores import ALL_TEST_SAMPLES, Scope, Score, bootstrap, too_few
 from gazeflow.progress import say
 
 Measured = dict[str, np.ndarray]
@@ -50,12 +50,12 @@ def score(
     validation: Measured,
     groups: np.ndarray,
     resamples: int,
-    suffix: str = "",
+    scope: Scope = ALL_TEST_SAMPLES,
 ) -> list[Score]:
     def statistic(rows: np.ndarray) -> dict[str, float]:
         return summarise(metrics, {name: array[rows] for name, array in measured.items()}, validation)
 
-    return bootstrap(method, statistic, groups, resamples, suffix)
+    return bootstrap(method, statistic, groups, resamples, scope)
 
 
 def score_heatmaps(path: Path, resamples: int = 500) -> list[Score]:

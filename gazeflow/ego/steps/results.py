@@ -17,7 +17,7 @@ from gazeflow.ego.inputs.footage import Footage
 from gazeflow.ego.predict.draw import TILE, draw_heatmap, draw_point
 from gazeflow.ego.steps.features import skips_of
 from gazeflow.ego.steps.measure import training_prior
-from gazeflow.evaluate.scores import Score, too_few, write_scores
+from gazeflow.evaluate.scores import Scope, Score, too_few, write_scores
 from gazeflow.media.draw import TRUE, sheet
 from gazeflow.media.images import encode
 from gazeflow.report.page import Page, Section, embed
@@ -55,11 +55,11 @@ def results(
     parts = dict(_parts(frames, list(datasets)))
     scores: list[Score] = []
     for method, arrays in measured.items():
-        validation = {name: array[parts["_val"]].mean(0) for name, array in arrays.items()}
-        for suffix, rows in parts.items():
+        validation = {name: array[parts[Scope(validation=True)]].mean(0) for name, array in arrays.items()}
+        for scope, rows in parts.items():
             chosen = {name: array[rows] for name, array in arrays.items()}
             groups = frames["group"].to_numpy()[rows].astype(str)
-            scores += score(method, metrics, chosen, validation, groups, resamples, suffix)
+            scores += score(method, metrics, chosen, validation, groups, resamples, scope)
     write_scores(scores, out)
 
     test = _in_frame_coordinates(pl.concat(tables).filter(split="test"))
@@ -108,15 +108,15 @@ def _constant_maps(footage: Footage, frames: pl.DataFrame, metrics: list[EgoMetr
     return measured
 
 
-def _parts(frames: pl.DataFrame, datasets: list[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """The suffix of each set of metrics, and the frames that it covers."""
+def _parts(frames: pl.DataFrame, datasets: list[str]) -> Iterator[tuple[Scope, np.ndarray]]:
+    """The scope of each set of metrics, and the frames that it covers."""
     for place, name in enumerate(datasets):
-        test, at = (frames["split"] == "test") & (frames["dataset"] == place), f"@{name}" if place else ""
-        yield at, test.to_numpy()
+        test = (frames["split"] == "test") & (frames["dataset"] == place)
+        yield Scope(dataset=name), test.to_numpy()
         subsets = sorted(frames.filter(test)["subset"].drop_nulls().unique())
         for subset in subsets:
-            yield f"[{subset}]{at}", (test & frames["subset"].eq_missing(subset)).to_numpy()
-    yield "_val", (frames["split"] == "val").to_numpy()
+            yield Scope(dataset=name, subset=subset), (test & frames["subset"].eq_missing(subset)).to_numpy()
+    yield Scope(validation=True), (frames["split"] == "val").to_numpy()
 
 
 def _heatmap_section(footage: Footage, examples: dict[str, np.ndarray]) -> Section:

@@ -23,7 +23,7 @@ _GLC_WINDOW = np.arange(0, 64, 9)
 
 def with_split(recordings: pl.DataFrame, dataset: VideoDataset, rule: Split) -> pl.DataFrame:
     rule = rule.changed(allow_shared=rule.allow_shared or dataset.split_shares_groups)
-    parts = assign(recordings["group"].to_list(), recordings["split"].to_list(), rule, "recordings")
+    parts = assign(recordings["group"].to_list(), recordings["split"].to_list(), rule)
     return recordings.with_columns(split=pl.Series(parts))
 
 

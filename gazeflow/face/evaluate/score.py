@@ -9,7 +9,7 @@ import polars as pl
 from gazeflow.data.skips import Skips
 from gazeflow.data.tables import read_table
 from gazeflow.errors import InputError
-from gazeflow.evaluate.scores import Score, bootstrap, too_few
+from gazeflow.evaluate.scores import ALL_TEST_SAMPLES, Scope, Score, bootstrap, too_few
 from gazeflow.face.contracts import FaceMetric
 from gazeflow.face.evaluate.metrics import AngularError, Ause, Spearman
 from gazeflow.face.geometry.angles import angular_error
@@ -24,7 +24,7 @@ def with_error(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def score(
-    method: str, table: pl.DataFrame, metrics: Sequence[FaceMetric], resamples: int, suffix: str = ""
+    method: str, table: pl.DataFrame, metrics: Sequence[FaceMetric], resamples: int, scope: Scope = ALL_TEST_SAMPLES
 ) -> list[Score]:
     """From the columns `subject`, `error` and, if the method has one, `uncertainty`."""
     error = table["error"].to_numpy()
@@ -37,7 +37,7 @@ def score(
             metric.expect_shape("a value", np.asarray(values[metric.name]), ())
         return values
 
-    return bootstrap(method, statistic, table["subject"].to_numpy().astype(str), resamples, suffix)
+    return bootstrap(method, statistic, table["subject"].to_numpy().astype(str), resamples, scope)
 
 
 def score_table(path: Path, resamples: int = 500) -> list[Score]:

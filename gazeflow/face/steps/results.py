@@ -8,7 +8,7 @@ import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.errors import InputError
-from gazeflow.evaluate.scores import Score, bootstrap, too_few, write_scores
+from gazeflow.evaluate.scores import Scope, Score, bootstrap, too_few, write_scores
 from gazeflow.face.contracts import FaceMetric
 from gazeflow.face.datasets.contract import FaceDataset
 from gazeflow.face.evaluate import report
@@ -103,10 +103,10 @@ def results(
     scores = [
         each
         for (name, method), table in pooled.items()
-        for each in _test_scores(method, table, metrics, resamples, f"@{name}" if name else "")
+        for each in _test_scores(method, table, metrics, resamples, name)
     ]
     for method, tables_of_folds in validation.items():
-        scores += score(method, pl.concat(tables_of_folds), metrics, resamples, "_val")
+        scores += score(method, pl.concat(tables_of_folds), metrics, resamples, Scope(validation=True))
     write_scores(scores, out)
     shown = pl.concat(table for (_, method), table in pooled.items() if method in methods)
     extra = ["expected_error", "cone", *["fold"] * (len(splits) > 1), *["dataset"] * (len(datasets) > 1)]
@@ -126,12 +126,16 @@ def results(
     Page(notes, sections).save(out)
 
 
-def _test_scores(method: str, table: pl.DataFrame, metrics: list[FaceMetric], resamples: int, at: str) -> list[Score]:
-    scores = score(method, table, metrics, resamples, at)
-    scores += score(method, table.filter("face_found"), metrics, resamples, f"_face_found{at}")
+def _test_scores(
+    method: str, table: pl.DataFrame, metrics: list[FaceMetric], resamples: int, dataset: str
+) -> list[Score]:
+    scores = score(method, table, metrics, resamples, Scope(dataset=dataset))
+    scores += score(method, table.filter("face_found"), metrics, resamples, Scope(dataset=dataset, face_found=True))
     if "cone" in table.columns:
         covered, people = 100.0 * (table["error"] <= table["cone"]).to_numpy(), table["subject"].to_numpy().astype(str)
-        scores += bootstrap(method, lambda rows: {"coverage": covered[rows].mean()}, people, resamples, at)
+        scores += bootstrap(
+            method, lambda rows: {"coverage": covered[rows].mean()}, people, resamples, Scope(dataset=dataset)
+        )
     return scores
 
 

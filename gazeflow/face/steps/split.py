@@ -19,9 +19,9 @@ def with_split(faces: pl.DataFrame, dataset: FaceDataset, rule: PersonSplit) -> 
         folds = rule.folds if isinstance(rule.folds, int) else len(people)
         if max(folds, (rule.fold or 0) + 1) > len(people):
             raise InputError(f"split.folds: the data has only {len(people)} people")
-        test = set(people[rule.fold or 0 :: folds])
+        test = (rule.fold or 0, folds)
     rule = rule.changed(allow_shared=rule.allow_shared or dataset.split_shares_groups)
-    return faces.with_columns(split=pl.Series(assign(subjects, faces["split"].to_list(), rule, "people", test)))
+    return faces.with_columns(split=pl.Series(assign(subjects, faces["split"].to_list(), rule, test)))
 
 
 def split(

@@ -1,0 +1,40 @@
+"""A stored model, scored on labelled data."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from gazeflow.errors import InputError
+from gazeflow.graph.schedule import Scheduler
+from gazeflow.models.stored import StoredModel
+from gazeflow.plugin.registry import registry
+from gazeflow.runs.folder import Destination
+from gazeflow.runs.single import Result, carry_out
+from gazeflow.spec.load import Overrides, Source, load_study
+
+
+def evaluate(
+    model: str | Path,
+    data: Source,
+    *,
+    overrides: Overrides = (),
+    out: str | Path | None = None,
+    plugins: Iterable[str | Path] = (),
+    overwrite: bool = False,
+    scheduler: Scheduler | None = None,
+) -> Result:
+    """`data` is a table, or a spec whose data, metrics and `resamples` are used. Nothing is trained."""
+    stored, plugins = StoredModel.at(model), list(plugins)
+    stored.verify()
+    registry().use_files(plugins)
+    recipe = stored.recipe()
+    if isinstance(data, str | Path) and Path(data).suffix.lower() not in (".yaml", ".yml", ".json"):
+        if Path(data).is_dir() or not recipe.table_dataset:
+            raise InputError(f"{data} is not a table that gazeflow can read by itself. Give a spec that names it.")
+        data = {"recipe": recipe.as_dict(), "data": {"type": recipe.table_dataset, "path": data}}
+    spec = load_study(data, overrides, plugins).spec
+    if spec.recipe.name != recipe.name:
+        raise InputError(f"{model} is a model of the {recipe.name} recipe, and the spec is for {spec.recipe.name}")
+    name = f"{stored.folder.parent.name}-evaluation"
+    place = Destination("evaluate", out, name, overwrite)
+    spec = spec.changed(stages=stored.stages())
+    return carry_out(name, spec, recipe.evaluation(spec, stored.folder), place, scheduler or Scheduler())
