@@ -45,6 +45,9 @@ def fit(task: Task, train: Train, compute: Compute, seed: int, out: Path) -> dic
 
     Returns facts for the provenance record on the rank that is to save the results, and None on the others.
     """
+    if train.epochs == 0:
+        fabric, precision = _launch(compute)
+        return _finish(fabric, precision, [], out)
     trainer = Trainer(task, train, compute, seed)
     fabric, resume = trainer.fabric, out.with_suffix(RESUME_SUFFIX)
     state = trainer.restore(resume)
@@ -70,11 +73,15 @@ def fit(task: Task, train: Train, compute: Compute, seed: int, out: Path) -> dic
                     trainer.save(resume, state)
                     saved = time.monotonic()
             advance(note)
+    return _finish(fabric, trainer.precision, state["history"], out)
+
+
+def _finish(fabric: Fabric, precision: str, history: list[dict[str, float]], out: Path) -> dict[str, Any] | None:
     fabric.barrier()
     if not fabric.is_global_zero:
         return None
-    (out / "history.json").write_text(json.dumps(state["history"]))
-    return {"device": describe(fabric.device), "precision": trainer.precision, "ranks": fabric.world_size}
+    (out / "history.json").write_text(json.dumps(history))
+    return {"device": describe(fabric.device), "precision": precision, "ranks": fabric.world_size}
 
 
 def _finite_means(totals: dict[str, torch.Tensor], step: int) -> dict[str, float]:

@@ -37,8 +37,8 @@ class Compute(Options):
 class Train(Options):
     """AdamW, with a linear warm-up and then cosine decay."""
 
-    epochs: int = Field(default=10, ge=1, le=100_000)
-    """Passes over the training data."""
+    epochs: int = Field(default=10, ge=0, le=100_000)
+    """Passes over the training data. With 0 the weights stay as they start."""
     batch_size: int = Field(default=32, ge=1)
     """Samples in a step, over all devices."""
     lr: float = Field(default=1e-3, gt=0)
