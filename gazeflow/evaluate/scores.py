@@ -78,8 +78,13 @@ def bootstrap(
     resamples: int,
     scope: Scope = ALL_TEST_SAMPLES,
     limits: Mapping[str, Limits] | None = None,
+    samples: np.ndarray | None = None,
 ) -> list[Score]:
-    """Score the rows, and resamples of their groups. `statistic` takes row numbers and returns named values."""
+    """Score the rows, and resamples of their groups. `statistic` takes row numbers and returns named values.
+
+    `samples` names each row in a way that does not depend on the model or on where the data is kept. Scores are
+    paired only if their samples are the same.
+    """
     if not len(groups):
         return []
     names, group_of, counts = np.unique(groups, return_inverse=True, return_counts=True)
@@ -89,7 +94,8 @@ def bootstrap(
     for _ in range(resamples if len(names) > 1 else 0):
         times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(counts))
         draws.append(statistic(np.repeat(rows, times[group_of])))
-    population = hashlib.sha256(f"{names.tolist()} {resamples}".encode()).hexdigest()[:16]
+    ids = [] if samples is None else sorted(map(str, samples))
+    population = hashlib.sha256(f"{names.tolist()} {resamples} {ids}".encode()).hexdigest()[:16]
     return [
         Score(
             method,

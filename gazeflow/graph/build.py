@@ -19,7 +19,7 @@ def build(step: Step, cache: Cache, rank: int = 0) -> None:
             _call(step, cache, cache.partial(step))
             return
         with cache.locked(step):
-            built_meanwhile = cache.flaw(step) is None
+            built_meanwhile = cache.flaw(step) is None or cache.link_twin(step)
             # The other ranks are already waiting for this one, so a distributed step has to go through with it.
             if built_meanwhile and step.ranks == 1:
                 return
@@ -40,11 +40,7 @@ def build(step: Step, cache: Cache, rank: int = 0) -> None:
 
 
 def _call(step: Step, cache: Cache, out: Path) -> dict[str, Any] | None:
-    inputs = {
-        name: cache.folder(given) if isinstance(given, Step) else [cache.folder(each) for each in given]
-        for name, given in step.inputs.items()
-    }
-    return pkgutil.resolve_name(step.function)(out, **inputs, **step.options)
+    return pkgutil.resolve_name(step.function)(out, **step.inputs_as(cache.folder), **step.options)
 
 
 def _worded(error: Exception, step: Step, cache: Cache) -> Exception | None:

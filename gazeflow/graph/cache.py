@@ -1,12 +1,17 @@
-"""The step cache. Folders are its only state, and any of them may be deleted."""
+"""The step cache. Folders are its only state, and any of them may be deleted.
 
+An entry is named by its step's key, which is known before anything runs. Once its inputs exist, a step also has a
+content key, in which a cutoff step counts by its output alone. Entries with one content key are twins.
+"""
+
+import hashlib
 import json
 import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +21,11 @@ from platformdirs import user_cache_path
 from gazeflow.errors import InputError
 from gazeflow.graph.fingerprint import digest
 from gazeflow.graph.step import Step
+from gazeflow.plugin.options import plain
 from gazeflow.progress import say
 from gazeflow.training.options import RESUME_SUFFIX
 
+Manifest = dict[str, Any]
 MANIFEST = ".entry.json"
 _ALWAYS_CHECKED_BYTES = 2**28
 _ENTRY = re.compile(r".+-[0-9a-f]{20}(\.partial|\.resume)?")
@@ -42,25 +49,74 @@ class Cache:
         """Finished entries, and what interrupted steps left behind."""
         return sorted(path for path in (self.root / "steps").glob("*") if _ENTRY.fullmatch(path.name))
 
-    def manifest(self, folder: Path) -> dict[str, Any] | None:
+    def manifest(self, folder: Path) -> Manifest | None:
         try:
             manifest = json.loads((folder / MANIFEST).read_bytes())
             return manifest if manifest.pop("digest") == digest(manifest) else None
         except (OSError, ValueError, KeyError, AttributeError, TypeError):
             return None
 
-    def flaw(self, step: Step) -> str | None:
+    def flaw(self, step: Step, inputs: Mapping[str, Manifest] | None = None) -> str | None:
         """Why the step's entry cannot be used, or None if it can. Check a step's inputs first."""
         folder = self.folder(step)
         if not folder.is_dir():
             return "missing"
         manifest = self.manifest(folder)
-        if manifest is None or not all(_intact(folder / name, *record) for name, record in manifest["files"].items()):
+        if manifest is None or not _whole(folder, manifest):
             return "its entry is damaged"
-        if manifest["made_from"] != self._input_contents(step):
+        if manifest["made_from"] != _input_contents(step, inputs or self.input_manifests(step)):
             # Training on a GPU is not repeatable to the bit, so a rebuilt input may not be the one that was used.
             return "an input was rebuilt"
         return None
+
+    def input_manifests(self, step: Step) -> dict[str, Manifest]:
+        lost = {"files": {}, "stands_for": None}
+        return {parent.key: self.manifest(self.folder(parent)) or lost for parent in step.parents}
+
+    def namesakes(self, step: Step) -> Iterator[tuple[Path, Manifest]]:
+        """The finished entries of steps with this one's name."""
+        for entry in self.entries():
+            if entry.name[:-21] == step.name and (manifest := self.manifest(entry)):
+                yield entry, manifest
+
+    def content_key(self, step: Step, inputs: Mapping[str, Manifest] | None = None) -> str:
+        """`inputs` are the manifests of the step's inputs, by key. By default, those of their entries."""
+        inputs = inputs or self.input_manifests(step)
+        made_from = plain(step.inputs_as(lambda parent: inputs[parent.key]["stands_for"]))
+        return f"{step.name}-{digest([{**step.identity, 'inputs': made_from}, _input_contents(step, inputs)])}"
+
+    def twin(self, step: Step, inputs: Mapping[str, Manifest] | None = None) -> tuple[Path, Manifest] | None:
+        """An intact entry that holds what the step would write."""
+        if not step.follows_cutoff:
+            return None
+        key = self.content_key(step, inputs)
+        twins = (found for found in self.namesakes(step) if found[1].get("content_key") == key)
+        return next((found for found in twins if _whole(*found)), None)
+
+    def reuse(self, step: Step) -> bool:
+        """Whether the step needs no run, because it has an entry or could be given its twin's files."""
+        if self.flaw(step) is None:
+            self.mark_used(step)
+            return True
+        if not self.twin(step):
+            return False
+        with self.locked(step):
+            return self.flaw(step) is None or self.link_twin(step)
+
+    def link_twin(self, step: Step) -> bool:
+        """Make the step's entry from its twin's, which may then be pruned. Hold the step's lock."""
+        if not (twin := self.twin(step)):
+            return False
+        entry, manifest = twin
+        with self.scratch(step) as partial, suppress(OSError):
+            ignore = shutil.ignore_patterns(MANIFEST)
+            shutil.copytree(entry, partial, symlinks=True, ignore=ignore, copy_function=_link, dirs_exist_ok=True)
+            # The twin is not locked, so it may have been pruned or rebuilt in the meantime.
+            if _whole(partial, manifest):
+                self._publish(step, manifest)
+                self.mark_used(step)
+                return True
+        return False
 
     def mark_used(self, step: Step) -> None:
         with suppress(OSError):
@@ -70,22 +126,22 @@ class Cache:
         try:
             (self.root / "locks").mkdir(parents=True, exist_ok=True)
             (self.root / "locks" / key).touch()
-        except (NotADirectoryError, FileExistsError, PermissionError) as error:
+        except OSError as error:
             raise InputError(f"Cannot keep the cache at {self.root}: {error.strerror}. Set GAZEFLOW_CACHE.") from None
         return FileLock(self.root / "locks" / key)
 
     @contextmanager
     def locked(self, step: Step) -> Iterator[None]:
-        lock = self.lock(step.key)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            say(f"  waiting for another run that is building {step.name}")
-            lock.acquire()
-        try:
+        """Keep other runs from building this step, or its twin."""
+        with ExitStack() as held:
+            for key in [step.key, self.content_key(step)] if step.follows_cutoff else [step.key]:
+                lock = self.lock(key)
+                try:
+                    held.enter_context(lock.acquire(blocking=False))
+                except Timeout:
+                    say(f"  waiting for another run that is building {step.name}")
+                    held.enter_context(lock.acquire())
             yield
-        finally:
-            lock.release()
 
     @contextmanager
     def scratch(self, step: Step) -> Iterator[Path]:
@@ -99,13 +155,22 @@ class Cache:
             shutil.rmtree(partial, ignore_errors=True)
 
     def commit(self, step: Step, facts: dict[str, Any]) -> None:
-        partial, folder = self.partial(step), self.folder(step)
-        files = {
-            path.relative_to(partial).as_posix(): [path.stat().st_size, _checksum(path), path.stat().st_mtime_ns]
-            for path in sorted(partial.rglob("*"))
-            if path.is_file()
+        partial = self.partial(step)
+        paths = {path.relative_to(partial).as_posix(): path for path in sorted(partial.rglob("*")) if path.is_file()}
+        files = {name: [path.stat().st_size, _checksum(path), path.stat().st_mtime_ns] for name, path in paths.items()}
+        content_key = self.content_key(step)
+        # A CRC finds damage, but is too short to prove that two outputs are the same.
+        stands_for = digest({name: sha256(path) for name, path in paths.items()}) if step.cutoff else content_key
+        self._publish(step, {"files": files, "facts": facts, "content_key": content_key, "stands_for": stands_for})
+
+    def _publish(self, step: Step, output: Manifest) -> None:
+        partial, folder, inputs = self.partial(step), self.folder(step), self.input_manifests(step)
+        manifest = {
+            **output,
+            "identity": step.identity,
+            "made_from": _input_contents(step, inputs),
+            "follows": [each["stands_for"] for each in inputs.values()],
         }
-        manifest = {"identity": step.identity, "made_from": self._input_contents(step), "files": files, "facts": facts}
         (partial / MANIFEST).write_text(json.dumps({**manifest, "digest": digest(manifest)}))
         shutil.rmtree(folder, ignore_errors=True)
         partial.rename(folder)
@@ -120,9 +185,26 @@ class Cache:
             return False
         return True
 
-    def _input_contents(self, step: Step) -> list[str]:
-        manifests = [self.manifest(self.folder(parent)) or {"files": {}} for parent in step.parents]
-        return [digest({name: record[:2] for name, record in each["files"].items()}) for each in manifests]
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _input_contents(step: Step, inputs: Mapping[str, Manifest]) -> list[str]:
+    listings = [inputs[parent.key]["files"] for parent in step.parents]
+    return [digest({name: record[:2] for name, record in files.items()}) for files in listings]
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def _whole(folder: Path, manifest: Manifest) -> bool:
+    return all(_intact(folder / name, *record) for name, record in manifest["files"].items())
 
 
 def _checksum(path: Path) -> int:

@@ -3,24 +3,44 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gazeflow.graph.cache import Cache
+from gazeflow.graph.cache import Cache, Manifest
+from gazeflow.graph.fingerprint import digest
 from gazeflow.graph.step import Step, in_order
 
 
 def reasons(targets: Iterable[Step], cache: Cache) -> Iterator[tuple[Step, str | None]]:
     """Each step in order, with why it will run, or None if it is cached."""
-    stale: set[str] = set()
-    entries = cache.entries()
+    cached: dict[str, Manifest] = {}
+    # For a step that may yet be spared, the cutoff steps that must come out as before.
+    hopes: dict[str, list[str]] = {}
     for step in in_order(targets):
-        after = list(dict.fromkeys(parent.name for parent in step.parents if parent.key in stale))
-        reason = f"follows {', '.join(after)}" if after else cache.flaw(step)
-        if reason == "missing":
-            same_name = [cache.manifest(entry) for entry in entries if entry.name.rpartition("-")[0] == step.name]
-            changes = [_changes(entry["identity"], step.identity) for entry in same_name if entry]
-            reason = "; ".join(min(changes, key=len)[:3]) if changes else "never run"
-        if reason is not None:
-            stale.add(step.key)
-        yield step, reason
+        stale = [parent for parent in step.parents if parent.key not in cached]
+        if stale:
+            reason = f"follows {', '.join(dict.fromkeys(parent.name for parent in stale))}"
+            if all(parent.cutoff or parent.key in hopes for parent in stale) and _ran_before(step, cache, cached):
+                names = [name for parent in stale for name in ([parent.name] if parent.cutoff else hopes[parent.key])]
+                hopes[step.key] = names = list(dict.fromkeys(names))
+                reason += f", unless {' and '.join(names)} {'comes' if len(names) == 1 else 'come'} out the same"
+            yield step, reason
+            continue
+        flaw = cache.flaw(step, cached)
+        entry = (cache.folder(step), cache.manifest(cache.folder(step))) if flaw is None else cache.twin(step, cached)
+        if entry and entry[1]:
+            cached[step.key], flaw = entry[1], None
+        elif flaw == "missing":
+            changes = [_changes(manifest["identity"], step.identity) for _, manifest in cache.namesakes(step)]
+            flaw = "; ".join(min(changes, key=len)[:3]) if changes else "never run"
+        yield step, flaw
+
+
+def _ran_before(step: Step, cache: Cache, cached: dict[str, Manifest]) -> bool:
+    """Whether an entry differs from the step only in the inputs that are still to be built."""
+    settled = {cached[parent.key]["stands_for"] for parent in step.parents if parent.key in cached}
+    own = digest({**step.identity, "inputs": None})
+    return any(
+        digest({**manifest["identity"], "inputs": None}) == own and settled <= set(manifest["follows"])
+        for _, manifest in cache.namesakes(step)
+    )
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

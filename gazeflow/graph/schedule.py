@@ -37,6 +37,13 @@ class Scheduler:
         failures: dict[str, Exception] = {}
         running: dict[Future[None], Step] = {}
 
+        def ready(step: Step) -> bool:
+            if not all(parent.key in done or parent.key in failures for parent in step.parents):
+                return False
+            # A step whose twin is running waits to take its files.
+            rivals = [other for other in running.values() if other.name == step.name and other.follows_cutoff]
+            return not rivals or self.cache.content_key(step) not in map(self.cache.content_key, rivals)
+
         def settle(step: Step, error: BaseException | None) -> None:
             if error is None:
                 done.add(step.key)
@@ -50,9 +57,7 @@ class Scheduler:
         with ThreadPoolExecutor(256) as pool:
             try:
                 while waiting or running:
-                    step = next(
-                        (s for s in waiting if all(p.key in done or p.key in failures for p in s.parents)), None
-                    )
+                    step = next(filter(ready, waiting), None)
                     if step is None or (running and len(running) >= self.executor.jobs):
                         for future in wait(running, return_when=FIRST_COMPLETED).done:
                             settle(running.pop(future), future.exception())
@@ -60,8 +65,7 @@ class Scheduler:
                     waiting.remove(step)
                     if cause := next((failures[p.key] for p in step.parents if p.key in failures), None):
                         failures[step.key] = cause
-                    elif self.cache.flaw(step) is None:
-                        self.cache.mark_used(step)
+                    elif self.cache.reuse(step):
                         done.add(step.key)
                     else:
                         built += 1

@@ -14,6 +14,8 @@ from gazeflow.errors import InputError, RunError
 from gazeflow.graph.cache import Cache
 from gazeflow.graph.step import Step
 from gazeflow.graph.worker import Job
+from gazeflow.plugin.options import walk
+from gazeflow.training.options import Compute
 
 DEFAULTS = {"time": 24 * 60, "cpus_per_task": 2}
 _MAX_REQUEUES = 20
@@ -58,7 +60,7 @@ class SlurmExecutor:
         executor = self.submitit.SlurmExecutor(folder, max_num_timeout=_MAX_REQUEUES)
         nodes, devices = (step.trains.nodes, step.trains.devices) if step.trains else (1, 1)
         parameters = {**self.parameters, "job_name": step.name, "nodes": nodes, "ntasks_per_node": devices}
-        wants_cuda = getattr(step.options.get("compute"), "device", None) == "cuda"
+        wants_cuda = any(isinstance(value, Compute) and value.device == "cuda" for value in walk(step.options))
         if wants_cuda or (step.trains and "gpus_per_node" in parameters):
             parameters["gpus_per_node"] = devices
         try:

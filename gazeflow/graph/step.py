@@ -1,6 +1,6 @@
 """A unit of cached work."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 
 from gazeflow.data.dataset import Dataset
 from gazeflow.graph.fingerprint import code_fingerprint, digest, files_fingerprint
-from gazeflow.plugin.options import Options, plain, walk
+from gazeflow.plugin.options import Options, is_record, plain, walk
 from gazeflow.training.options import Compute
 
 
@@ -23,13 +23,17 @@ class Step:
     function: str
     """`module:name`. A string, so that planning and a fully cached run import no torch."""
     options: Mapping[str, Any] = field(default_factory=dict)
-    inputs: "Mapping[str, Step | list[Step]]" = field(default_factory=dict)
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    """Steps or None, alone or nested in lists, dictionaries and NamedTuples. Each step arrives as its folder."""
     data: str = ""
     """A fingerprint of the user's files that the function reads."""
     trains: Compute | None = None
     """Set if the function calls `fit`, and so can run on several devices."""
     cutoff: bool = False
-    """What follows depends on this step's output alone. If it comes out as before, they are not run again."""
+    """What follows depends on this step's output alone. If it comes out as before, they are not run again.
+
+    The steps that follow are then given new folders, so none may keep the path of another's folder in its output.
+    """
 
     @cached_property
     def parents(self) -> "list[Step]":
@@ -38,8 +42,9 @@ class Step:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """Everything that the output depends on."""
-        values = list(walk(self.options))
-        modules = {cls.__module__ for value in values if isinstance(value, Options) for cls in type(value).__mro__}
+        values = list(walk([self.options, self.inputs]))
+        classes = {type(value) for value in values if isinstance(value, Options) or is_record(value)}
+        modules = {base.__module__ for cls in classes for base in cls.__mro__}
         code, libraries = code_fingerprint(
             {self.function.partition(":")[0], *(module for module in modules if not module.startswith("pydantic"))}
         )
@@ -49,17 +54,12 @@ class Step:
             v for v in walk(datasets) if isinstance(v, Path)
         }
         files = files_fingerprint(sorted(named))
-        options = {
-            name: value.that_matters(training=bool(self.trains)) if isinstance(value, Compute) else value
-            for name, value in self.options.items()
-        }
+        options = _replaced(self.options, Compute, lambda compute: compute.that_matters(training=bool(self.trains)))
         return {
             "function": self.function,
             "options": plain(options),
-            "inputs": {
-                name: [step.key for step in walk(group) if isinstance(step, Step)]
-                for name, group in self.inputs.items()
-            },
+            "inputs": plain(self.inputs_as(lambda parent: parent.key)),
+            "cutoff": self.cutoff,
             "data": [self.data, files],
             "code": code,
             "libraries": libraries,
@@ -69,9 +69,28 @@ class Step:
     def key(self) -> str:
         return f"{self.name}-{digest(self.identity)}"
 
+    @cached_property
+    def follows_cutoff(self) -> bool:
+        return any(parent.cutoff or parent.follows_cutoff for parent in self.parents)
+
+    def inputs_as(self, convert: "Callable[[Step], Any]") -> dict[str, Any]:
+        """The inputs in their own shape, with each step converted."""
+        return _replaced(self.inputs, Step, convert)
+
     @property
     def ranks(self) -> int:
         return self.trains.devices * self.trains.nodes if self.trains else 1
+
+
+def _replaced(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, kind):
+        return convert(value)
+    if isinstance(value, Mapping):
+        return {key: _replaced(item, kind, convert) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_replaced(item, kind, convert) for item in value]
+        return type(value)(*items) if is_record(value) else type(value)(items)
+    return value
 
 
 def in_order(targets: Iterable[Step]) -> list[Step]:

@@ -95,10 +95,17 @@ class Unknown:
         self.hint = hint
 
 
+def is_record(value: Any) -> bool:
+    """Whether this is a NamedTuple."""
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
 def plain(value: Any) -> Any:
     """Options, paths and their containers as JSON data."""
     if isinstance(value, Options):
         return value.as_dict()
+    if is_record(value):
+        value = value._asdict()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -4,6 +4,7 @@ import base64
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from jinja2 import Environment, PackageLoader
 
@@ -28,6 +29,14 @@ class Page:
     sections: list[Section] = field(default_factory=list)
     alerts: list[str] = field(default_factory=list)
     """What makes the figures worthless. Shown above them, in the terminal too."""
+    headline: list[str] = field(default_factory=list)
+    """The metrics that `run` prints, named as in `metrics.csv`. If empty, all."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """Readable names, with units, for the report: by method, and by metric without its scope's suffix."""
+    better: dict[str, Literal["lower", "higher"]] = field(default_factory=dict)
+    """By metric without its scope's suffix. The report marks the best method in each of these."""
+    not_ranked: list[str] = field(default_factory=list)
+    """Methods that are never marked as best, such as one that sees the labels."""
 
     def save(self, folder: Path) -> None:
         (folder / FILE).write_text(json.dumps(asdict(self)))
@@ -35,7 +44,7 @@ class Page:
     @classmethod
     def load(cls, folder: Path) -> "Page":
         stored = json.loads((folder / FILE).read_text())
-        return cls(stored["notes"], [Section(**section) for section in stored["sections"]], stored["alerts"])
+        return cls(**stored | {"sections": [Section(**section) for section in stored["sections"]]})
 
     def render(self, title: str, spec_yaml: str, links: dict[str, str] | None = None) -> str:
         environment = Environment(loader=PackageLoader("gazeflow.report", "."), autoescape=True)

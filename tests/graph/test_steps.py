@@ -1,0 +1,104 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from gazeflow.graph.cache import Cache
+from gazeflow.graph.explain import reasons
+from gazeflow.graph.schedule import Scheduler
+from gazeflow.graph.step import Step
+from gazeflow.training.options import Compute
+from tests.graph.toy import Pair, chain
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+@pytest.fixture
+def run(capsys):
+    """Builds steps, and returns the names of those that were listed as run."""
+
+    def run(*steps, jobs=1):
+        Scheduler(jobs=jobs).run(steps)
+        return re.findall(r"^\[.*\] (\w+)", capsys.readouterr().err, re.MULTILINE)
+
+    return run
+
+
+def text_of(step):
+    return (Cache().folder(step) / "text").read_text()
+
+
+def plan(step):
+    return [why for _, why in reasons([step], Cache())]
+
+
+def test_what_follows_a_cutoff_is_reused_only_if_it_comes_out_the_same(run):
+    run(chain())
+    assert run(chain(note="new")) == ["source"]
+    assert (text_of(chain(note="new")), Path("calls").read_text()) == ("abc", "bc")
+    assert run(chain(note="newer", last="d")) == ["source", "last"]
+    assert run(chain("z")) == ["source", "middle", "last"]
+    assert text_of(chain("z")) == "zbc"
+
+
+def test_what_follows_an_unmarked_step_runs_again(run):
+    run(chain(cutoff=False))
+    assert run(chain(note="new", cutoff=False)) == ["source", "middle", "last"]
+
+
+def test_a_reused_entry_outlives_its_twin(run):
+    run(chain())
+    old = Cache().entries()
+    run(chain(note="new"))
+    assert all(map(Cache().remove, old))
+    assert run(chain(note="new")) == []
+    assert run(chain(note="newer")) == ["source"]
+
+
+def test_a_damaged_twin_is_not_reused(run):
+    run(chain())
+    (Cache().folder(chain()) / "text").write_text("abx")
+    assert run(chain(note="new")) == ["source", "last"]
+    assert text_of(chain(note="new")) == "abc"
+
+
+def test_concurrent_runs_build_twins_once():
+    steps = [chain(note=str(number)) for number in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda step: Scheduler(jobs=1).run([step]), steps))
+    assert Path("calls").read_text() == "bc"
+    assert {text_of(step) for step in steps} == {"abc"}
+
+
+@pytest.mark.slow
+def test_workers_build_twins_once(run):
+    assert run(chain(), chain(note="new"), jobs=2) == ["source", "source", "middle", "last"]
+    assert text_of(chain(note="new")) == "abc"
+
+
+def test_the_plan_says_what_a_cutoff_may_spare(run):
+    assert plan(chain()) == ["never run", "follows source", "follows middle"]
+    run(chain())
+    unless = ", unless source comes out the same"
+    assert plan(chain(note="new"))[1:] == [f"follows source{unless}", f"follows middle{unless}"]
+    assert plan(chain(note="new", last="d"))[2] == "follows middle"
+    run(chain(note="new").parents[0].parents[0])
+    assert plan(chain(note="new")) == [None, None, None]
+
+
+def test_inputs_arrive_in_their_own_shape(run):
+    a, b = (Step("source", "tests.graph.toy:write", {"text": text}) for text in "ab")
+    step = Step("gather", "tests.graph.toy:gather", inputs={"pair": Pair([Pair([a, b])], {"last": a})})
+    run(step)
+    assert json.loads(text_of(step)) == [["a", "b", "a"], None]
+
+
+def test_named_tuples_are_keyed_by_field():
+    def key(options=None, inputs=None):
+        return Step("step", "tests.graph.toy:gather", {"given": options}, {"pair": inputs}).key
+
+    assert key(inputs=Pair(chain(), None)) != key(inputs=Pair(None, chain()))
+    assert key(Pair(1, 2)) != key((1, 2))
+    assert key(Pair(Compute(checkpoint_seconds=5))) == key(Pair(Compute())) != key(Pair(Compute(device="cpu")))
