@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import threading
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
@@ -133,6 +134,7 @@ class Registry:
 
 
 _registry = Registry()
+_discovering = threading.RLock()
 
 
 @cache
@@ -144,6 +146,7 @@ def _discover() -> None:
 
 def registry() -> Registry:
     """The process's registry, filled on first use."""
-    if not _registry.origins:
-        _discover()
+    with _discovering:
+        if not _registry.origins:
+            _discover()
     return _registry
