@@ -1,32 +1,136 @@
-"""Images in and out, always as upright 8-bit RGB arrays."""
+"""Images in and out, always as upright 8-bit RGB arrays. A file's content says what it is, whatever its name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from pi_heif import register_heif_opener
+from PIL import Image, ImageOps, PngImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from gazeflow.errors import InputError
+from gazeflow.media import hdr
 
 MAX_PIXELS = 64_000_000
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+WRITABLE = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+SUFFIXES = WRITABLE | {".heic", ".heif", ".hif", ".avif"}
+"""A file with one of these is meant to be an image, even if it cannot be read."""
 # Named, because Pillow hands some other formats to an outside program.
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "JPEG2000", "AVIF", "HEIF")
+
+Picture = str | PathLike[str] | np.ndarray | Image.Image
+
+register_heif_opener()
+
+
+def as_rgb(image: Picture) -> np.ndarray:
+    """(height, width, 3) uint8, from a path, a PIL image, or a uint8 array that is grey, RGB or RGBA."""
+    if isinstance(image, str | PathLike):
+        return read_image(Path(image))
+    if isinstance(image, Image.Image):
+        with _reading(getattr(image, "filename", "") or "The PIL image"):
+            return require_rgb(_pixels(image))
+    if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim > 1:
+        return require_rgb(_three_channels(image))
+    return require_rgb(image)
 
 
 def read_image(path: str | Path) -> np.ndarray:
-    """(height, width, 3) uint8. Grey, palette, RGBA, 16-bit and EXIF-rotated images are ordinary."""
+    """(height, width, 3) uint8. Grey, palette, RGBA, deep, float and EXIF-rotated images are ordinary."""
+    with _reading(path):
+        try:
+            with Image.open(path, formats=_FORMATS) as image:
+                _check_size(*image.size)
+                return _pixels(image)
+        except UnidentifiedImageError:
+            if not (size := _tiff_size(Path(path))):
+                raise ValueError("it is damaged, or in a format that gazeflow does not know") from None
+        # Pillow has no mode for colour in floats.
+        _check_size(*size)
+        return _read_deep(Path(path))
+
+
+def holds_image(path: Path) -> bool:
+    """Whether the file begins as an image does."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"{image.width}×{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-            ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I"):
-                # Pillow's own conversion clips 16-bit grey at 255.
-                return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, 2)
-            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: cannot read this image: {getattr(error, 'strerror', None) or error}") from None
+        with _reading(path):
+            if not _tiff_size(path):
+                Image.open(path, formats=_FORMATS).close()
+    except InputError:
+        return False
+    return True
+
+
+@contextmanager
+def _reading(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise InputError(f"{name}: cannot read this image: {cause}") from None
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"{width}×{height} is over the limit of {MAX_PIXELS:,} pixels")
+
+
+def _pixels(image: Image.Image) -> np.ndarray:
+    tiles = image.tile if isinstance(image, PngImagePlugin.PngImageFile | TiffImagePlugin.TiffImageFile) else []
+    deep_colour = image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in tiles)
+    if deep_colour and (path := getattr(image, "filename", "")):
+        # Pillow would keep the top 8 of the 16 bits, which a 10-bit camera leaves all but empty.
+        return _read_deep(Path(path))
+    transfer = image.info.get("nclx_profile", {}).get("transfer_characteristics")
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        return _three_channels(_eight_bits(np.asarray(image)))
+    pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    return hdr.to_standard_range(pixels * np.uint16(257), transfer) if transfer in (hdr.PQ, hdr.HLG) else pixels
+
+
+def _tiff_size(path: Path) -> tuple[int, int] | None:
+    with path.open("rb") as file:
+        if (start := file.read(8))[:4] not in (b"II*\0", b"MM\0*") or len(start) < 8:
+            return None
+        tags = TiffImagePlugin.ImageFileDirectory_v2(start)
+        file.seek(tags.next)
+        tags.load(file)
+    return tags.get(TiffImagePlugin.IMAGEWIDTH, 0), tags.get(TiffImagePlugin.IMAGELENGTH, 0)
+
+
+def _read_deep(path: Path) -> np.ndarray:
+    import cv2
+
+    bgr = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    if bgr is None:
+        raise ValueError("its pixels cannot be decoded")
+    return np.ascontiguousarray(_three_channels(_eight_bits(bgr))[..., ::-1])
+
+
+def _eight_bits(values: np.ndarray) -> np.ndarray:
+    """Cameras put 10 or 12 bits into a 16-bit file without saying so: take the least depth that holds the values."""
+    floats = values.dtype.kind == "f"
+    if floats:
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+    top = float(values.max())
+    if floats and top <= 2:
+        # Resizing and sharpening overshoot 1 a little.
+        return np.rint(255 * values.clip(0, 1)).astype(np.uint8)
+    if floats and top < 2 * 255:
+        return np.rint(values.clip(0, 255)).astype(np.uint8)
+    # Multiples of 257 are 8-bit values that were stretched to 16, however dark the picture.
+    stretched = top > 255 and not (values.astype(np.int32) % 257).any()
+    bits = 16 if stretched else next((bits for bits in (8, 10, 12, 16) if top < 2**bits), 31)
+    return (values / np.float32(2 ** (bits - 8))).clip(0, 255).astype(np.uint8)
+
+
+def _three_channels(pixels: np.ndarray) -> np.ndarray:
+    if pixels.shape[2:] in ((), (1,)):
+        return np.atleast_3d(pixels).repeat(3, 2)
+    return pixels[..., :3] if pixels.shape[2:] == (4,) else pixels
 
 
 def encode(pixels: np.ndarray, kind: str = "JPEG") -> bytes:
