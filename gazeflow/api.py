@@ -8,7 +8,7 @@ from gazeflow.ego.contracts import EgoBaseline, EgoMetric, Encoder, Glf, Mask, R
 from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.errors import InputError
-from gazeflow.evaluate.scores import bootstrap, write_scores
+from gazeflow.evaluate.scores import Scope, bootstrap, write_scores
 from gazeflow.face.contracts import (
     Baseline,
     FaceMetric,
@@ -21,27 +21,51 @@ from gazeflow.face.contracts import (
 )
 from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.graph.step import Step
+from gazeflow.models.stored import StoredModel
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.hooks import Event, hookimpl
 from gazeflow.plugin.options import Options
+from gazeflow.predict.predictor import Frame, Predictor, Request
+from gazeflow.predict.stages import Sample, Stage
 from gazeflow.recipe import Plan, Recipe, Spec
+from gazeflow.runtimes.contract import Runtime
+from gazeflow.runtimes.engines import Deployable, Engine, Examples
+from gazeflow.training.contracts import Optimiser, Schedule
+from gazeflow.training.options import Compute, Train
 
 if TYPE_CHECKING:
     from gazeflow.ego.nets.layer import Layer, Window
     from gazeflow.ego.nets.temporal import SpatialLayer
     from gazeflow.face.nets.network import GazeNetwork
     from gazeflow.media.video import VideoInfo
+    from gazeflow.predict.sources import Source
     from gazeflow.report.page import Page, Section
+    from gazeflow.runtimes.choose import check_fast_paths
+    from gazeflow.runtimes.export import export_onnx
+    from gazeflow.training.checkpoint import load_weights, save_weights
+    from gazeflow.training.loop import fit
+    from gazeflow.training.task import Task, Term, masked_term
 
 __all__ = [
-    "Architecture", "Baseline", "Component", "EgoBaseline", "EgoMetric", "Encoder", "Event", "Face", "FaceDataset",
-    "FaceMetric", "FactorExtractor", "FittedTeacher", "Gaze", "GazeNetwork", "Glf", "InputError", "Layer", "Mask",
-    "Observation", "Options", "Page", "Plan", "Reach", "Reasons", "Recipe", "Recording", "ScoredFrames", "Section",
-    "Shape", "Skips", "SpatialLayer", "Spec", "Step", "Student", "Teacher", "TemporalBlock", "VideoDataset",
-    "VideoInfo", "Window", "bootstrap", "hookimpl", "write_scores",
+    "Architecture", "Baseline", "Component", "Compute", "Deployable", "EgoBaseline", "EgoMetric", "Encoder", "Engine",
+    "Event", "Examples", "Face", "FaceDataset", "FaceMetric", "FactorExtractor", "FittedTeacher", "Frame", "Gaze",
+    "GazeNetwork", "Glf", "InputError", "Layer", "Mask", "Observation", "Optimiser", "Options", "Page", "Plan",
+    "Predictor", "Reach", "Reasons", "Recipe", "Recording", "Request", "Runtime", "Sample", "Schedule", "Scope",
+    "ScoredFrames", "Section", "Shape", "Skips", "Source", "SpatialLayer", "Spec", "Stage", "Step", "StoredModel",
+    "Student", "Task", "Teacher", "TemporalBlock", "Term", "Train", "VideoDataset", "VideoInfo", "Window", "bootstrap",
+    "check_fast_paths", "export_onnx", "fit", "hookimpl", "load_weights", "masked_term", "save_weights", "write_scores",
 ]  # fmt: skip
 
 _HEAVY = {
+    "Source": "predict.sources",
+    "check_fast_paths": "runtimes.choose",
+    "export_onnx": "runtimes.export",
+    "load_weights": "training.checkpoint",
+    "save_weights": "training.checkpoint",
+    "fit": "training.loop",
+    "Task": "training.task",
+    "Term": "training.task",
+    "masked_term": "training.task",
     "Layer": "ego.nets.layer",
     "Window": "ego.nets.layer",
     "SpatialLayer": "ego.nets.temporal",

@@ -5,10 +5,13 @@ from gazeflow.face import builtin as face
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.hooks import hookimpl
 from gazeflow.plugin.tensorboard import gazeflow_event
+from gazeflow.runtimes.builtin import RUNTIMES
+from gazeflow.training.optimisers import OPTIMISERS
+from gazeflow.training.schedules import SCHEDULES
 
 __all__ = ["gazeflow_components", "gazeflow_event"]
 
 
 @hookimpl
 def gazeflow_components() -> list[type[Component]]:
-    return [*face.COMPONENTS, *ego.COMPONENTS]
+    return [*OPTIMISERS, *SCHEDULES, *RUNTIMES, *face.COMPONENTS, *ego.COMPONENTS]

@@ -4,13 +4,15 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import Options
 from gazeflow.predict.stages import Stage
+from gazeflow.runtimes.builtin import Bfloat16, Onnx, OnnxInt8
+from gazeflow.runtimes.contract import FastPaths
 from gazeflow.training.options import Compute
 
 if TYPE_CHECKING:
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from gazeflow.predict.predictor import Predictor
 
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
-FastPath = Literal["bfloat16", "onnx", "onnx_int8"]
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Spec(Options):
     """Where and how training runs."""
     resamples: int = Field(default=500, ge=20, le=100_000)
     """Bootstrap resamples behind each interval."""
-    fast_paths: list[FastPath] = ["bfloat16", "onnx", "onnx_int8"]
+    fast_paths: FastPaths = [Bfloat16(), Onnx(), OnnxInt8()]
     """Runtimes to check on validation data, for `predict` to choose from. By default an ablation checks none."""
 
     start: Path | None = None

@@ -1,110 +1,181 @@
 """Checks faster runtimes on validation data when a model is stored, and picks one when it is loaded."""
 
+import ctypes
 import json
+import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from pydantic import ValidationError
 
-from gazeflow.errors import InputError, suggest
+from gazeflow.errors import InputError, warn
+from gazeflow.models.stored import missing_plugin
+from gazeflow.plugin.registry import registry
 from gazeflow.progress import say
-from gazeflow.runtimes.engines import Deployable, OnnxRuntime, Runtime, TorchRuntime
-from gazeflow.runtimes.export import export_onnx
-from gazeflow.runtimes.quantise import Examples, quantise
-from gazeflow.training.cost import median_ms
-from gazeflow.training.device import choose_device, has_bfloat16
+from gazeflow.runtimes.builtin import Float32
+from gazeflow.runtimes.contract import Runtime
+from gazeflow.runtimes.engines import Deployable, Engine, Examples
 from gazeflow.training.options import Compute
 
-RUNTIMES = ("auto", "float32", "bfloat16", "onnx", "onnx_int8")
 _RECORD = "runtimes.json"
-_CPU = torch.device("cpu")
-
-
-def _usable(name: str, device: torch.device) -> bool:
-    if name.startswith("onnx"):
-        return all(find_spec(package) for package in ("onnx", "onnxruntime", "onnxscript"))
-    return name == "float32" or has_bfloat16(device)
-
-
-def _start(name: str, folder: Path, deployable: Deployable, device: torch.device) -> Runtime:
-    if name.startswith("onnx"):
-        return OnnxRuntime(folder / f"{name}.onnx")
-    return TorchRuntime(deployable.build(), device, getattr(torch, name), graphed=not deployable.batched)
+Record = dict[str, dict[str, Any]]
 
 
 def check_fast_paths(
     folder: Path,
     deployable: Deployable,
-    names: Sequence[str],
-    judge: Callable[[Runtime], dict[str, float]],
+    fast_paths: Sequence[Runtime],
+    judge: Callable[[Engine], dict[str, float]],
     tolerances: Mapping[str, float],
     compute: Compute,
     examples: Examples,
 ) -> dict[str, Any]:
-    """Record which runtimes stay within `tolerances` of float32, and how fast they are on a CPU.
+    """Record which runtimes keep the figures from `judge` within `tolerances` of float32's, and how fast they are.
 
     A positive tolerance is the most that a figure may rise, and a negative one the most that it may fall.
     `examples` are inputs from the training data, which set the ranges for 8 bits.
     """
-    device = choose_device(compute.device)
-    names = [name for name in RUNTIMES if name in names and _usable(name, device)]
-    record: dict[str, Any] = {}
-    example = [array[:1] for array in deployable.example.values()]
-    for name in ["float32", *names] if names else []:
+    from gazeflow.training.device import choose_device
+
+    device = choose_device(compute.device).type
+    usable = [each for each in fast_paths if each.name != Float32.name and each.usable(_device_of(each, device))]
+    record: Record = {}
+    exact: dict[str, float] = {}
+    for runtime in [Float32(), *usable] if usable else []:
+        path, where = _path(folder, runtime), _device_of(runtime, device)
         try:
-            if name.startswith("onnx") and not (folder / "onnx.onnx").exists():
-                export_onnx(deployable, folder / "onnx.onnx")
-            if name == "onnx_int8":
-                quantise(folder / "onnx.onnx", folder / "onnx_int8.onnx", examples)
-            runtime = _start(name, folder, deployable, device)
-            figures = {key: float(value) for key, value in judge(runtime).items()}
-            on_cpu = runtime if device == _CPU else _start(name, folder, deployable, _CPU)
-            latency = median_ms(lambda timed=on_cpu: timed(*example), _CPU)  # type: ignore[misc]
+            runtime.prepare(path, deployable, examples)
+            engine = runtime.start(path, deployable, where)
+            figures = {key: float(value) for key, value in judge(engine).items()}
+            speeds = {f"{where}_ms": _milliseconds(engine, deployable, where)}
+            if where != "cpu" and runtime.usable("cpu"):
+                speeds["cpu_ms"] = _milliseconds(runtime.start(path, deployable, "cpu"), deployable, "cpu")
+            finite = all(np.isfinite(each).all() for each in engine.numpy(engine(*deployable.example.values())))
         except Exception as error:
-            if name == "float32" or "No space left" in str(error):
+            if runtime.name == Float32.name or "No space left" in str(error):
                 raise
             # A network that will not export or quantise is still a trained model.
-            record[name] = {"passed": False, "error": str(error)[:300]}
-            (folder / f"{name}.onnx").unlink(missing_ok=True)
+            record[runtime.name] = {"passed": False, "error": str(error)[:300], "runtime": runtime.as_dict()}
+            _remove(path)
             continue
-        base = record.get("float32", figures)
-        within = [
-            (figures[key] - base[key]) / limit <= 1 for key, limit in tolerances.items() if np.isfinite(base[key])
-        ]
-        record[name] = {"passed": all(within), "cpu_ms": latency, **figures}
-    for name in ("onnx", "onnx_int8"):
-        if not record.get(name, {}).get("passed"):
-            (folder / f"{name}.onnx").unlink(missing_ok=True)
+        if runtime.name == Float32.name:
+            exact = figures
+        passed = runtime.name == Float32.name or (finite and _within(figures, exact, tolerances))
+        shown = {key: value if isfinite(value) else None for key, value in figures.items()}
+        record[runtime.name] = {**shown, "passed": passed, **speeds, "runtime": runtime.as_dict()}
+    for runtime in usable:
+        if not record[runtime.name]["passed"]:
+            _remove(_path(folder, runtime))
     (folder / _RECORD).write_text(json.dumps(record, indent=1))
-    if names:
-        say("  " + ", ".join(f"{name} {'passed' if record[name]['passed'] else 'failed'}" for name in names))
+    if usable:
+        say("  " + ", ".join(f"{each.name} {'passed' if record[each.name]['passed'] else 'failed'}" for each in usable))
     return {"runtimes": record}
 
 
-def open_runtime(folder: Path, deployable: Deployable, wanted: str) -> tuple[Runtime, str]:
-    """The runtime, and its name. `auto` is the fastest that passed its check and suits this machine."""
-    if wanted not in RUNTIMES:
-        raise InputError(f"Unknown runtime '{wanted}'. {suggest(wanted, RUNTIMES)}")
-    try:
-        record, device = dict(json.loads((folder / _RECORD).read_bytes())), choose_device()
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"{folder / _RECORD} is missing or damaged: {error}") from None
-    if wanted == "auto":
-        passed = [name for name in RUNTIMES if record.get(name, {}).get("passed") and _usable(name, device)]
-        if device.type == "cuda":
-            wanted = "bfloat16" if "bfloat16" in passed else "float32"
-        else:
-            wanted = min(passed, key=lambda name: record[name]["cpu_ms"], default="float32")
-    if wanted == "onnx_int8" and not record.get(wanted, {}).get("passed"):
+def _within(figures: dict[str, float], exact: dict[str, float], tolerances: Mapping[str, float]) -> bool:
+    """A figure that float32 itself lacks, such as the correlation with a constant, is left out. One must remain."""
+    changes = [(figures[key] - exact[key]) / limit for key, limit in tolerances.items() if isfinite(exact[key])]
+    return bool(changes) and all(isfinite(change) and change <= 1 for change in changes)
+
+
+def _milliseconds(engine: Engine, deployable: Deployable, device: str) -> float:
+    import torch
+
+    from gazeflow.training.cost import median_ms
+
+    one = [array[:1] if deployable.batched else array for array in deployable.example.values()]
+    return median_ms(lambda: engine(*one), torch.device(device))
+
+
+def _path(folder: Path, runtime: Runtime) -> Path:
+    return folder / (runtime.name + runtime.suffix)
+
+
+def _device_of(runtime: Runtime, device: str) -> str:
+    return device if runtime.accelerated else "cpu"
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def open_runtime(folder: Path, deployable: Deployable, wanted: str) -> tuple[Engine, str]:
+    """The started network, and its runtime's name. `auto` is the fastest that passed and that suits this machine."""
+    record = _read_record(folder)
+    runtime = _fastest(folder, record) if wanted == "auto" else _as_checked(folder, record, wanted)
+    path, device = _path(folder, runtime), _best_device() if runtime.accelerated else "cpu"
+    passed = record.get(runtime.name, {}).get("passed")
+    if runtime.needs_examples and not passed:
         raise InputError(
-            f"This model has no 8-bit form that passed the check on validation data. See {folder / _RECORD}."
+            f"This model has no {runtime.name} form that passed the check on validation data. See {folder / _RECORD}."
         )
-    if wanted == "onnx" and not (folder / "onnx.onnx").exists():
+    if runtime.name in record and not passed:
+        warn(f"The runtime {runtime.name} failed its check on validation data. See {folder / _RECORD}.")
+    try:
+        if passed:
+            return runtime.start(path, deployable, device), runtime.name
         with tempfile.TemporaryDirectory() as scratch:
-            export_onnx(deployable, Path(scratch) / "onnx.onnx")
-            return _start(wanted, Path(scratch), deployable, device), wanted
-    return _start(wanted, folder, deployable, device), wanted
+            path = _path(Path(scratch), runtime)
+            runtime.prepare(path, deployable, [])
+            return runtime.start(path, deployable, device), runtime.name
+    except ImportError as error:
+        raise runtime.fault(f"needs a library that is not installed: {error}") from None
+
+
+def _read_record(folder: Path) -> Record:
+    path = folder / _RECORD
+    try:
+        return {name: dict(entry) for name, entry in json.loads(path.read_bytes()).items()}
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _as_checked(folder: Path, record: Record, name: str) -> Runtime:
+    """The runtime of this name, with the options that the run gave it."""
+    registry().find(Runtime, name)
+    try:
+        return Runtime.model_validate(record.get(name, {}).get("runtime", name))
+    except ValidationError as error:
+        raise missing_plugin(folder, error) from None
+
+
+def _fastest(folder: Path, record: Record) -> Runtime:
+    installed = registry().names(Runtime)
+    passed = [_as_checked(folder, record, name) for name in record if record[name].get("passed") and name in installed]
+    if _may_have_cuda() and _best_device() == "cuda":
+        passed = [runtime for runtime in passed if runtime.accelerated]
+        # A model that was never timed on a GPU is taken to be slowest in float32.
+        passed.sort(key=lambda runtime: (record[runtime.name].get("cuda_ms", inf), runtime.name == Float32.name))
+    else:
+        passed.sort(key=lambda runtime: record[runtime.name].get("cpu_ms", inf))
+    usable = (runtime for runtime in passed if runtime.usable(_best_device() if runtime.accelerated else "cpu"))
+    return next(usable, Float32())
+
+
+def _best_device() -> str:
+    if not find_spec("torch"):
+        return "cpu"
+    from gazeflow.training.device import choose_device
+
+    return choose_device().type
+
+
+def _may_have_cuda() -> bool:
+    """Whether there is a driver. Asking torch takes seconds, which a model that runs as ONNX need not spend."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        # AMD's driver, which torch also calls CUDA.
+        return Path("/dev/kfd").exists()
+    return True

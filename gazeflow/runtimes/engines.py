@@ -1,81 +1,53 @@
-"""The ways to run a deployed network. All take arrays, or their own earlier outputs, and return a list."""
+"""A deployed network, and what runs it. Nothing here needs torch."""
 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
-from torch import nn
 
 from gazeflow.errors import InputError
-from gazeflow.progress import say
 from gazeflow.threads import cores
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Examples = Sequence[dict[str, np.ndarray]]
+"""Batches of a network's inputs, by name."""
 
 
 @dataclass(frozen=True)
 class Deployable:
     """A stored network, with what export needs to know of it."""
 
-    build: Callable[[], nn.Module]
+    build: "Callable[[], nn.Module]"
+    """The network with its weights, in evaluation mode."""
     example: dict[str, np.ndarray]
-    """Inputs by name."""
+    """Inputs by name, in the order that `forward` takes them."""
     outputs: list[str]
     metadata: dict[str, str]
+    """Written into an exported file."""
     batched: bool
-    """Whether the first axis of every input may have any size."""
+    """Whether the first axis of every input may have any size.
+
+    If not, the inputs after the first are a stream's state, and the last outputs are its next state.
+    """
 
 
-class Runtime(Protocol):
-    def __call__(self, *inputs: Any) -> list[Any]: ...
-
-    def numpy(self, outputs: Sequence[Any]) -> list[np.ndarray]: ...
-
-
-class TorchRuntime:
-    """With `graphed`, a CUDA device replays the network as one CUDA graph, which needs inputs of fixed shapes."""
-
-    def __init__(self, module: nn.Module, device: torch.device, dtype: torch.dtype, graphed: bool = False) -> None:
-        self.module, self.device, self.dtype = module.eval().to(device, dtype), device, dtype
-        self.graphed = graphed and device.type == "cuda"
-        self._graph: Any = None
+class Engine(Protocol):
+    """A network that a runtime has started."""
 
     def __call__(self, *inputs: Any) -> list[Any]:
-        tensors = [
-            torch.as_tensor(np.require(x, requirements=["C", "W"]) if isinstance(x, np.ndarray) else x) for x in inputs
-        ]
-        tensors = [x.to(self.device, self.dtype if x.is_floating_point() else x.dtype) for x in tensors]
-        with torch.no_grad():
-            if self.graphed and self._graph is None:
-                try:
-                    self._capture(tensors)
-                except RuntimeError as error:
-                    self.graphed = False
-                    say(f"This network cannot be replayed as a CUDA graph, and will run more slowly: {error}")
-            return self._replay(tensors) if self.graphed else list(self.module(*tensors))
+        """Take arrays, or its own earlier outputs."""
 
     def numpy(self, outputs: Sequence[Any]) -> list[np.ndarray]:
-        return [output.float().cpu().numpy() for output in outputs]
+        return [np.asarray(output) for output in outputs]
 
-    def _capture(self, inputs: list[torch.Tensor]) -> None:
-        self._inputs = [x.clone() for x in inputs]
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(3):
-                self.module(*self._inputs)
-        torch.cuda.current_stream().wait_stream(side)
-        self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph):
-            self._outputs = self.module(*self._inputs)
 
-    def _replay(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        torch._foreach_copy_(self._inputs, inputs)
-        self._graph.replay()
-        # The next replay overwrites these, and a stream keeps several states.
-        return [output.clone() for output in self._outputs]
+Runtime = Engine
 
 
 def import_onnxruntime() -> Any:
@@ -88,7 +60,7 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-class OnnxRuntime:
+class OnnxRuntime(Engine):
     def __init__(self, path: Path) -> None:
         onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
@@ -96,7 +68,7 @@ class OnnxRuntime:
         options.log_severity_level = 3
         # Threads that spin between calls would starve the decoder and MediaPipe.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if not torch.cpu._is_vnni_supported():
+        if not import_module("numpy._core._multiarray_umath").__cpu_features__.get("AVX512VNNI"):
             # The fast 8-bit kernels of such a CPU can saturate. The exact ones take twice as long.
             options.add_session_config_entry("session.x64quantprecision", "1")
         try:
@@ -107,6 +79,3 @@ class OnnxRuntime:
 
     def __call__(self, *inputs: Any) -> list[Any]:
         return self.session.run(None, dict(zip(self.names, inputs, strict=True)))
-
-    def numpy(self, outputs: Sequence[Any]) -> list[np.ndarray]:
-        return list(outputs)

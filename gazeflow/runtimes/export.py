@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from gazeflow.errors import InputError, RunError
-from gazeflow.runtimes.engines import Deployable, OnnxRuntime, Runtime, TorchRuntime, import_onnxruntime
+from gazeflow.runtimes.engines import Deployable, Engine, OnnxRuntime, import_onnxruntime
+from gazeflow.runtimes.pytorch import TorchRuntime
 
 TOLERANCE = 1e-3
 _CHECKED_STEPS = 12
@@ -29,8 +30,11 @@ def quiet() -> Iterator[None]:
 def export_onnx(deployable: Deployable, path: Path) -> float:
     """Write the network, and return the largest difference between its outputs and PyTorch's."""
     import_onnxruntime()
-    module = deployable.build()
+    module = deployable.build().eval()
     example = deployable.example
+    if deployable.batched:
+        # PyTorch takes an axis of length one to be fixed.
+        example = {name: _batch_of(max(len(array), 2), array) for name, array in example.items()}
     batch = {0: torch.export.Dim("batch")}
     try:
         with quiet():
@@ -53,21 +57,43 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
         node.metadata_props.clear()
     program.model.metadata_props.update(deployable.metadata)
     program.save(path, external_data=False)
-    runtimes = OnnxRuntime(path), TorchRuntime(module, torch.device("cpu"), torch.float32)
-    difference = max(_differences(runtimes, list(example.values()), deployable.batched))
+    engines = OnnxRuntime(path), TorchRuntime(module, torch.device("cpu"), torch.float32)
+    difference = largest_difference(engines, deployable)
     if not difference <= TOLERANCE:
         raise RunError(f"The ONNX model differs from PyTorch by {difference:.2g}, and the limit is {TOLERANCE}")
     return difference
 
 
-def _differences(runtimes: Sequence[Runtime], example: list[np.ndarray], batched: bool) -> Iterator[float]:
-    """At other batch sizes, or over several steps of a stream."""
+def largest_difference(engines: tuple[Engine, Engine], deployable: Deployable) -> float:
+    """Between two engines' outputs: at several batch sizes, or over several steps of a stream."""
+    example = list(deployable.example.values())
+    answers = [(_batches if deployable.batched else _stream)(engine, example) for engine in engines]
+    largest = 0.0
+    for ours, theirs in zip(*answers, strict=True):
+        if [output.shape for output in ours] != [output.shape for output in theirs]:
+            return np.inf
+        for one, other in zip(ours, theirs, strict=True):
+            largest = max(largest, float(np.nan_to_num(np.abs(one - other), nan=np.inf).max(initial=0)))
+    return largest
+
+
+def _batches(engine: Engine, example: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    for step, size in enumerate((1, 3, 5)):
+        yield engine.numpy(engine(*(_batch_of(size, _shifted(array, step)) for array in example)))
+
+
+def _stream(engine: Engine, example: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
     first, *state = example
-    states = [state, state]
-    for step in range(3 if batched else _CHECKED_STEPS):
-        pixels = np.roll(first, 5 * step, -2)
-        pixels = np.resize(pixels, (2 * step + 1, *first.shape[1:])) if batched else pixels
-        outputs = [runtime.numpy(runtime(pixels, *own)) for runtime, own in zip(runtimes, states, strict=True)]
-        states = [each[len(each) - len(state) :] for each in outputs]
-        for ours, theirs in zip(*outputs, strict=True):
-            yield float(np.nan_to_num(np.abs(ours - theirs), nan=np.inf).max(initial=0))
+    for step in range(_CHECKED_STEPS):
+        outputs = engine(_shifted(first, step), *state)
+        state = outputs[len(outputs) - len(state) :]
+        yield engine.numpy(outputs)
+
+
+def _shifted(array: np.ndarray, step: int) -> np.ndarray:
+    """Another input of the same kind: an image moved sideways, or rows in another order."""
+    return np.roll(array, 5 * step, max(array.ndim - 2, 0))
+
+
+def _batch_of(size: int, array: np.ndarray) -> np.ndarray:
+    return np.resize(array, (size, *array.shape[1:]))

@@ -1,16 +1,13 @@
 """Turns an exported network into one that computes in 8 bits."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from gazeflow.runtimes.engines import import_onnxruntime
+from gazeflow.runtimes.engines import Examples, import_onnxruntime
 from gazeflow.runtimes.export import quiet
-
-Examples = Sequence[dict[str, np.ndarray]]
 
 
 def quantise(source: Path, target: Path, examples: Examples) -> None:
@@ -80,8 +77,32 @@ def _floored(peaks: np.ndarray) -> np.ndarray:
 
 
 def _backbone_nodes(nodes: list[Any]) -> list[str]:
-    """From the first convolution to the pooling after the last. The heads are cheap, and 8 bits would show there."""
-    convolutions = [place for place, node in enumerate(nodes) if node.op_type == "Conv"] or [0]
-    pools = (place for place, node in enumerate(nodes) if node.op_type in ("ReduceMean", "GlobalAveragePool"))
-    end = next((place for place in pools if place > convolutions[-1]), convolutions[-1] + 1)
-    return [node.name for node in nodes[convolutions[0] : end]]
+    """In each branch, from the first convolution to the pooling after the last.
+
+    The heads and any inputs that are not images are cheap, and 8 bits would show there.
+    """
+    convolutions = {node.name for node in nodes if node.op_type == "Conv"}
+    pools = {node.name for node in nodes if node.op_type in ("ReduceMean", "GlobalAveragePool")}
+    last_pools = pools - _leading_to(convolutions, nodes)
+    inside = _following(convolutions, nodes) & _leading_to(convolutions | last_pools, nodes)
+    return sorted(inside - _following(last_pools, nodes))
+
+
+def _following(names: set[str], nodes: list[Any]) -> set[str]:
+    return _reached(names, [(node.name, node.input, node.output) for node in nodes])
+
+
+def _leading_to(names: set[str], nodes: list[Any]) -> set[str]:
+    return _reached(names, [(node.name, node.output, node.input) for node in reversed(nodes)])
+
+
+def _reached(names: set[str], links: list[tuple[str, Any, Any]]) -> set[str]:
+    """These nodes, and all that their tensors reach. `links` are in order: a name, what it takes, and what it gives."""
+    reached: set[str] = set()
+    tensors: set[str] = set()
+    for name, taken, given in links:
+        if name in names or tensors.intersection(taken):
+            reached.add(name)
+            # An optional input that is left out has an empty name.
+            tensors.update(filter(None, given))
+    return reached

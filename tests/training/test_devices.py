@@ -16,7 +16,7 @@ from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.students import TimmStudent
 from gazeflow.face.nets.tasks import DistillationTask, Samples
 from gazeflow.face.options import Augment, Loss
-from gazeflow.runtimes.engines import TorchRuntime
+from gazeflow.runtimes.pytorch import TorchRuntime
 from gazeflow.training.loop import Trainer, fit
 from gazeflow.training.options import Compute, Train
 from tests import tiny
