@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from gazeflow.plugin.options import Options
 
@@ -12,6 +12,7 @@ TimmName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
 Colour = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=3, max_length=3)]
+Spread = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=3, max_length=3)]
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
@@ -21,18 +22,20 @@ class Pretrained(Options):
     pretrained: bool = True
     """Start from the model's published weights, downloaded once. False starts from random ones."""
     weights: Path | None = None
-    """A local `.safetensors` file to use in place of the download."""
+    """A local `.safetensors` file to use in place of the download. It must hold the whole backbone."""
 
     mean: Colour | None = None
     """Of red, green and blue in 0..1, subtracted from the pixels. The default is the one published with the model."""
-    std: Colour | None = None
+    std: Spread | None = None
     """What the pixels are then divided by. Likewise."""
 
     @field_validator("weights")
     @classmethod
-    def _no_pickles(cls, path: Path | None) -> Path | None:
+    def _safe_and_used(cls, path: Path | None, info: ValidationInfo) -> Path | None:
         if path and path.suffix != ".safetensors":
             raise ValueError("must be a .safetensors file, since loading other formats can run code")
+        if path and info.data.get("pretrained") is False:
+            raise ValueError("would be ignored, since `pretrained` is false. Set that to true, or this to null.")
         return path
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gazeflow.errors import InputError, suggest
+from gazeflow.training.local_weights import load_fully
 
 
 def published_settings(model: str) -> Any:
@@ -33,10 +34,15 @@ def create_timm(
         options["img_size"] = size
     import timm
 
+    def create(**source: Any) -> nn.Module:
+        # Some models were first published in another format, which timm would take any file to be.
+        overlay = source | {"custom_load": False} if source else None
+        return timm.create_model(model, pretrained=pretrained, num_classes=0, pretrained_cfg_overlay=overlay, **options)
+
+    if pretrained and weights:
+        return load_fully(create, weights, model)
     try:
-        if pretrained and (file := weights or _downloaded(model)):
-            options["pretrained_cfg_overlay"] = {"file": str(file)}
-        return timm.create_model(model, pretrained=pretrained, num_classes=0, **options)
+        return create(file=file) if pretrained and (file := _downloaded(model)) else create()
     except Exception as error:
         raise InputError(
             f"Cannot load {model}: {type(error).__name__}: {str(error)[:300]}\n"

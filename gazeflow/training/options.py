@@ -5,6 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from gazeflow.plugin.options import Options
+from gazeflow.training.contracts import Optimiser, Schedule
+from gazeflow.training.optimisers import AdamW
+from gazeflow.training.schedules import Cosine
 
 RESUME_SUFFIX = ".resume"
 """A step's checkpoints lie beside its output folder under this suffix, so that they outlive a failed attempt."""
@@ -35,7 +38,7 @@ class Compute(Options):
 
 
 class Train(Options):
-    """AdamW, with a linear warm-up and then cosine decay."""
+    """How the weights are fitted: by default with AdamW, a linear warm-up and then cosine decay."""
 
     epochs: int = Field(default=10, ge=0, le=100_000)
     """Passes over the training data. With 0 the weights stay as they start."""
@@ -49,3 +52,13 @@ class Train(Options):
     """At most half of the training."""
     clip_norm: float | None = Field(default=None, gt=0)
     """The largest gradient norm, if any."""
+    optimiser: Optimiser = AdamW()
+    """What turns gradients into changes of the weights."""
+    schedule: Schedule = Cosine()
+    """How the learning rate falls after the warm-up."""
+    accumulate: int = Field(default=1, ge=1)
+    """Pass each batch in this many pieces, to save memory. Batch norm, and terms that pair samples, see one piece."""
+    average: float | None = Field(default=None, gt=0, lt=1)
+    """Validate and keep a moving average of the weights, with this decay for each step, such as 0.999."""
+    patience: int | None = Field(default=None, ge=1)
+    """Stop after this many epochs with no better validation figure, and keep the best epoch's weights."""

@@ -40,8 +40,9 @@ class Task(nn.Module):
         raise NotImplementedError
 
     def lr_scale(self, parameter_name: str) -> float:
+        """This parameter's share of the learning rate."""
         return 1.0
 
     def validate(self) -> dict[str, float]:
-        """Figures for the training curves. They never steer training."""
+        """Figures on validation data, for the curves. `train.patience` follows the first, of which less is better."""
         return {}

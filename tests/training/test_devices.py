@@ -17,8 +17,9 @@ from gazeflow.face.nets.students import TimmStudent
 from gazeflow.face.nets.tasks import DistillationTask, Samples
 from gazeflow.face.options import Augment, Loss
 from gazeflow.runtimes.pytorch import TorchRuntime
-from gazeflow.training.loop import Trainer, fit
+from gazeflow.training.loop import fit
 from gazeflow.training.options import Compute, Train
+from gazeflow.training.trainer import Trainer
 from tests import tiny
 
 gpu = pytest.mark.gpu

@@ -11,28 +11,41 @@ import torch
 import gazeflow
 from gazeflow.graph.schedule import Scheduler
 from tests import tiny
-from tests.training import gradients
+from tests.training import gradients, toy
 
 
-def test_two_ranks_with_unequal_valid_frames_give_one_ranks_gradients(tmp_path):
+def on_two_ranks(module, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "WORLD_SIZE": "2"}
     ranks = [
         subprocess.Popen(
-            [sys.executable, "-m", gradients.__name__, tmp_path / f"{rank}.pt"],
-            env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank},
-            cwd=tiny.ROOT,
+            [sys.executable, "-m", module.__name__, tmp_path / f"{rank}.pt"],
+            env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank, "PYTHONPATH": str(tiny.ROOT)},
         )
         for rank in "01"
     ]
     assert [rank.wait(300) for rank in ranks] == [0, 0]
+
+
+def test_two_ranks_with_unequal_valid_frames_give_one_ranks_gradients(tmp_path):
+    on_two_ranks(gradients, tmp_path)
     gradients.main("alone.pt")
     first, second, alone = (torch.load(f"{name}.pt") for name in (0, 1, "alone"))
     assert first["valid"] != second["valid"]
     assert first["valid"] + second["valid"] == alone["valid"]
     for rank in (first, second):
         torch.testing.assert_close(rank["gradients"], alone["gradients"], atol=1e-6, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_two_ranks_accumulate_average_resume_and_stop_together_as_one_would(tmp_path):
+    on_two_ranks(toy, tmp_path)
+    alone = toy.Toy(noisy=False, curve=toy.CURVE)
+    toy.train(alone, "alone", **toy.EVERYTHING | {"accumulate": 1})
+    assert len(json.loads((tmp_path / "shared/history.json").read_text())) == 4
+    for rank in "01":
+        torch.testing.assert_close(torch.load(f"{rank}.pt") | {"seen": alone.seen}, toy.weights(alone))
 
 
 @pytest.mark.slow
