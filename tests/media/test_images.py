@@ -61,3 +61,18 @@ def test_a_cut_image_is_named(kind):
     for size in (0, 6, 20, Path("whole").stat().st_size // 2):
         with pytest.raises(InputError, match="cut: cannot read this image"):
             read_image(save(Path("cut"), Path("whole").read_bytes()[:size]))
+
+
+def test_a_phones_heic_is_read_whole_and_upright():
+    pixels, turned = cv2.resize(RAMP, (192, 128)), Image.Exif()
+    turned[0x0112] = 6
+    Image.fromarray(np.rot90(pixels)).save("photo.jpg", "HEIF", tile_size=64, exif=turned.tobytes(), quality=90)
+    assert b"grid" in Path("photo.jpg").read_bytes()
+    assert np.abs(read_image("photo.jpg") - pixels.astype(int)).mean() < 3
+
+
+def test_an_hdr_heic_has_ordinary_brightness():
+    # PQ codes 26 nits, a grey card, as 38%.
+    grey = Image.new("RGB", (64, 64), (97, 97, 97))
+    grey.save("card.heic", transfer_characteristics=16, color_primaries=9, matrix_coefficients=9)
+    assert read_image("card.heic").mean() == pytest.approx(255 * (26 / 203) ** (1 / 2.4), abs=3)
