@@ -1,9 +1,7 @@
 """Reads tables as people save them: any common separator, title rows, empty rows, decimal commas."""
 
 import csv
-import io
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +9,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from gazeflow.data.headers import Columns, Wanted
 from gazeflow.data.skips import Skips
-from gazeflow.errors import InputError, suggest
+from gazeflow.data.table_files import open_table
+from gazeflow.data.table_files import read_text as read_text
+from gazeflow.errors import InputError
 
-_SEPARATORS = ",;\t|"
-_HEADER_SEARCH_LINES = 100
 _EMPTY = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
 _GROUPED = r"^[-+]?[1-9]\d{0,2}([MARK]\d{3})+$"
-
-Columns = Mapping[str, str | Sequence[str]]
-"""Our name for each column, with the header or headers that it may have in the file."""
 
 
 @dataclass
@@ -94,7 +90,8 @@ class Table:
             row = int(clash.arg_true()[0])
             raise InputError(
                 f"{self.where(row)}: cannot tell whether the mark in '{self.cells[name][row]}' is decimal or groups "
-                'thousands. Write all numbers one way, or set `data.decimal` to "," or ".".'
+                'thousands. Write all numbers one way, or give the decimal mark, "," or ".", as `data.decimal` in a '
+                "spec or `--decimal` for `gazeflow score`."
             )
         column = column.str.replace_all("." if decimal == "," else ",", "", literal=True)
         return column.str.replace(",", ".", literal=True)
@@ -107,117 +104,27 @@ def _surely_decimal(mark: str, column: pl.Series) -> pl.Series:
 
 
 def read_table(
-    path: Path, required: Columns, optional: Columns, skips: Skips, decimal: str | None = None, encoding: str = "utf-8"
+    path: Path,
+    required: Columns,
+    optional: Columns,
+    skips: Skips,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    """Read CSV, TSV or Parquet. Headers match in any letter case. Rows of the wrong length go into `skips`."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path}: this is a spreadsheet. Save it as CSV UTF-8.")
+    """Read CSV, TSV, Parquet or a workbook. Headers match in any letter case. Rows of the wrong length go into `skips`.
+
+    Give `encoding` for a table that the user describes, and messages will name the options. A device's export has none.
+    """
     try:
-        if path.suffix.lower() == ".parquet":
-            header = list(pl.read_parquet_schema(path))
-            places = _match(header, required, optional, str(path))
-            source = pl.scan_parquet(path, glob=False)
-
-            def read(columns: dict[str, int]) -> pl.DataFrame:
-                plain = {name: i for name, i in columns.items() if not source.collect_schema()[header[i]].is_nested()}
-                return source.select(
-                    pl.nth(i).cast(pl.String, strict=False).alias(name) for name, i in plain.items()
-                ).collect()
-
-            cells = read(places).with_row_index("line", 1)
-        else:
-            rows, header, places = _read_text(path, read_text(path, encoding), required, optional, skips)
-
-            def read(columns: dict[str, int]) -> pl.DataFrame:
-                return rows.select(pl.col("row").list.get(i).alias(name) for name, i in columns.items())
-
-            cells = read(places).insert_column(0, rows["line"])
+        file = open_table(path, Wanted(required, optional, encoding is not None), skips, decimal, encoding)
+        cells = file.rows.select("line", **{name: file.column(place) for name, place in file.places.items()}).collect()
     except (OSError, pl.exceptions.PolarsError, csv.Error) as error:
         raise InputError(f"{path}: cannot read this table: {getattr(error, 'strerror', None) or error}") from None
+
+    def others() -> pl.DataFrame:
+        named = {name.strip(): place for place, name in enumerate(file.header) if place not in file.places.values()}
+        return file.rows.select(file.column(place).alias(name) for name, place in named.items() if name).collect()
+
     # The apostrophe is how spreadsheets, and our own CSV files, keep text from being taken for a formula.
     text = pl.exclude("line").str.strip_chars().str.replace(r"^'([=+\-@])", "$1").replace("", None)
-    rest = {name.strip(): place for place, name in enumerate(header) if name.strip() and place not in places.values()}
-    return Table(path, cells.with_columns(text), decimal, lambda: read(rest))
-
-
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        line = getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n") + 1
-        raise InputError(f"{path}:{line}: this is not {encoding} text. Save the file as CSV UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _read_text(
-    path: Path, text: str, required: Columns, optional: Columns, skips: Skips
-) -> tuple[pl.DataFrame, list[str], dict[str, int]]:
-    lines = text.split("\n")
-    start, separator, header = _find_header(path, lines[:_HEADER_SEARCH_LINES], required)
-    places = _match(header, required, optional, f"{path}:{start + 1}")
-    if '"' in text:
-        reader = csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=separator, skipinitialspace=True)
-        numbered, last = [], 0
-        for fields in reader:
-            if reader.line_num > last + 1 and any(cell.count(separator) >= len(header) - 1 > 0 for cell in fields):
-                raise InputError(f"{path}:{start + last + 2}: a quotation mark opens here and swallows the next rows")
-            numbered.append((start + last + 2, fields))
-            last = reader.line_num
-        rows = pl.DataFrame(numbered, schema={"line": pl.UInt32, "row": pl.List(pl.String)}, orient="row")
-    else:
-        body = pl.Series("row", lines[start + 1 :], pl.String).str.split(separator)
-        rows = body.to_frame().with_row_index("line", start + 2)
-    row, named = pl.col("row"), max(i for i, name in enumerate(header) if name.strip()) + 1
-    rows = rows.filter(row.list.join("").str.contains(r"\S"))
-    # A surplus cell is most often a decimal comma, which has shifted every cell after it.
-    broken = (row.list.len() < named) | row.list.slice(len(header)).list.join("").str.contains(r"\S")
-    for line, count in rows.filter(broken).select("line", row.list.len()).iter_rows():
-        reason = "short row" if count < named else "more cells than the header has"
-        skips.add(f"{path}:{line}", reason, f"{count} cells for {named} columns")
-    first = next(iter(places.values()))
-    return rows.filter(~broken).filter(row.list.get(first) != header[first]), header, places
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lstrip("# ").casefold())
-
-
-def _spellings(headers: str | Sequence[str]) -> list[str]:
-    return [_plain(name) for name in ([headers] if isinstance(headers, str) else headers)]
-
-
-def _find_header(path: Path, lines: list[str], required: Columns) -> tuple[int, str, list[str]]:
-    """The first line that holds the most of the required names; failing any, the first that has the most cells."""
-
-    def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
-        names = {_plain(cell) for cell in candidate[2]}
-        found = sum(not names.isdisjoint(_spellings(headers)) for headers in required.values())
-        return found, 0 if found else len(candidate[2])
-
-    candidates = [
-        (number, separator, next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)))
-        for number, line in enumerate(lines)
-        if line.strip()
-        for separator in _SEPARATORS
-    ]
-    if not candidates:
-        raise InputError(f"{path}: the file is empty")
-    if "\0" in lines[0]:
-        raise InputError(f"{path}:1: this is not UTF-8 text. Save the file as CSV UTF-8.")
-    return max(candidates, key=merit)
-
-
-def _match(header: list[str], required: Columns, optional: Columns, where: str) -> dict[str, int]:
-    names = [_plain(cell) for cell in header]
-    places = {}
-    for ours, headers in {**required, **optional}.items():
-        found = next((name for name in _spellings(headers) if name in names), None)
-        if found and names.count(found) > 1:
-            raise InputError(f"{where}: two columns are named '{found}'")
-        if found:
-            places[ours] = names.index(found)
-        elif ours in required:
-            wanted = headers if isinstance(headers, str) else headers[0]
-            raise InputError(f"{where}: there is no column '{wanted}'. {suggest(wanted, filter(None, header[:40]))}")
-    return places
+    return Table(path, cells.with_columns(text), decimal, others)
