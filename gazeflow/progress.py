@@ -4,21 +4,51 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gazeflow.errors import GazeflowWarning
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 20
 
 
+def encodable(text: str) -> str:
+    r"""Text that UTF-8 can hold. The bytes of a file name in another encoding are spelt out, as in `caf\xe9.jpg`."""
+    return re.sub(r"[\ud800-\udfff]", lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", text)
+
+
 def printable(text: str) -> str:
     """Text without the control characters that would command a terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", encodable(text))
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    try:
+        print(printable(text), file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        # Nobody reads the notices any more, as after `2>&1 | head`. That is no reason to lose the work.
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+
+
+@contextmanager
+def saying_warnings() -> Iterator[None]:
+    """Print each `GazeflowWarning` as a notice, without Python's file, line and category."""
+    with warnings.catch_warnings(action="always", category=GazeflowWarning):
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+            if issubclass(category, GazeflowWarning):
+                say(f"warning: {message}")
+            else:
+                show_other(message, category, *rest, **named)
+
+        warnings.showwarning = show
+        yield
 
 
 @contextmanager

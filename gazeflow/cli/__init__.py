@@ -1,5 +1,6 @@
 """The command line. Each command is a module that imports its machinery only when it runs."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -7,12 +8,15 @@ import click
 
 from gazeflow import __version__
 from gazeflow.errors import InputError, RunError
-from gazeflow.progress import say
+from gazeflow.progress import say, saying_warnings
 
 _COMMANDS = [
     "run", "ablate", "evaluate", "compare", "validate", "plan", "inspect", "predict", "score", "export", "plugins",
     "schema", "cache", "init", "new-plugin",
 ]  # fmt: skip
+_RESUMABLE = ("run", "ablate", "evaluate", "inspect")
+# PyTorch and OpenCV report a failed allocation in their own words, and not as a MemoryError.
+_OUT_OF_MEMORY = ("DefaultCPUAllocator", "out of memory", "Insufficient memory", "Failed to allocate", "bad_alloc")
 
 
 class _Commands(click.Group):
@@ -26,13 +30,36 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with saying_warnings():
+                result = super().invoke(ctx)
+            # Click ends quietly on a closed pipe, but only if that shows before Python's own last flush.
+            sys.stdout.flush()
+            return result
         except (InputError, RunError) as error:
-            say(f"error: {error}")
+            say(f"error: {error}{_notes(error)}")
             ctx.exit(2 if isinstance(error, InputError) else 1)
-        except KeyboardInterrupt:
-            say("\nInterrupted. Finished steps are kept: the same command resumes.")
+        except KeyboardInterrupt as interruption:
+            say(f"\nInterrupted.{_kept(ctx, interruption)}")
             ctx.exit(1)
+        except Exception as error:
+            if not isinstance(error, MemoryError) and not any(words in str(error) for words in _OUT_OF_MEMORY):
+                raise
+            resumable = ctx.invoked_subcommand in _RESUMABLE
+            advice = "lower `train.batch_size` or the model's size" if resumable else "use a smaller input"
+            cause = f" ({str(error).strip().splitlines()[0]})" if str(error).strip() else ""
+            say(f"error: Out of memory{cause}. Close other programs, or {advice}.{_kept(ctx, error)}")
+            ctx.exit(1)
+
+
+def _notes(error: BaseException) -> str:
+    return "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
+
+
+def _kept(ctx: click.Context, error: BaseException) -> str:
+    """Steps are kept by the cache. A command that keeps anything else says so in a note on the exception."""
+    if ctx.invoked_subcommand in _RESUMABLE:
+        return " Finished steps are kept: the same command resumes."
+    return _notes(error)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -4,12 +4,13 @@ from typing import Any
 import click
 
 from gazeflow.cli.options import overwrite, plugin_files
+from gazeflow.progress import printable
 
 _FILE = click.Path(path_type=Path)
 
 
 @click.command("predict")
-@click.argument("run", type=_FILE)
+@click.argument("model", type=_FILE)
 @click.argument("source", metavar="INPUT", type=click.Path())
 @click.option("--out", required=True, type=_FILE, metavar="FILE", help="The table: .csv or .parquet.")
 @click.option("--overlay", type=_FILE, metavar="FILE", help="Also draw the results: an image, a folder or a video.")
@@ -21,19 +22,21 @@ _FILE = click.Path(path_type=Path)
 @click.option("--calibration", type=_FILE, metavar="FILE", help="The camera's .mat or .json, for a normalised model.")
 @click.option("--crops/--no-crops", default=None, help="Whether the images are ready-made face crops.")
 @click.option(
-    "--fps", type=click.FloatRange(0, min_open=True), help="The rate of a folder of frames, for an ego model."
+    "--fps",
+    type=click.FloatRange(0, min_open=True),
+    help="The rate of a folder of frames, or of a video without timestamps.",
 )
 @click.option("--frames", type=click.IntRange(1), help="Stop after this many frames.")
 @click.option(
     "--runtime",
-    type=click.Choice(["auto", "float32", "bfloat16", "onnx", "onnx_int8"]),
+    metavar="NAME",
     default="auto",
-    help="The default is the fastest that passed its check on validation data.",
+    help="Such as float32 or onnx. The default is the fastest that passed its check on validation data.",
 )
 @plugin_files
 @overwrite
 def command(
-    run: Path,
+    model: Path,
     source: str,
     out: Path,
     overlay: Path | None,
@@ -50,6 +53,5 @@ def command(
     from gazeflow.predict.sources import Source
 
     frames_in = Source(source, frames)
-    click.echo(
-        predict(load(run, runtime=runtime, plugins=plugins), frames_in, Request(**request), out, overlay, overwrite)
-    )
+    predictor = load(model, runtime=runtime, plugins=plugins)
+    click.echo(printable(predict(predictor, frames_in, Request(**request), out, overlay, overwrite)))

@@ -1,60 +1,125 @@
-"""The inputs of `gazeflow predict`: an image, a folder of images, a video or a camera."""
+"""What a model is run on: an image, a folder or a batch of images, a video or a camera."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, islice
+from os import PathLike
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import cv2
+import numpy as np
+from PIL import Image
 
 from gazeflow.errors import InputError
 from gazeflow.media import images, video
+from gazeflow.media.files import files_under
+from gazeflow.media.images import Picture
 from gazeflow.predict.predictor import Frame
+from gazeflow.progress import encodable
 from gazeflow.threads import read_ahead
+
+NOT_AN_IMAGE = "not an image"
+
+
+class Problem(NamedTuple):
+    """A file of a folder or batch that gets no answer."""
+
+    path: Path
+    name: str
+    number: int | None
+    """None for a file that is no image at all, and so leaves no gap among the frames."""
+    reason: str
+    detail: str = ""
 
 
 class Source:
     """Iterates over frames. All but a camera can be iterated again."""
 
-    def __init__(self, given: str | Path, limit: int | None = None) -> None:
-        self.path, self.limit = Path(given), limit
-        self.unreadable: dict[tuple[str, int], str] = {}
-        """The reason for each image of a folder that could not be read, by its name and number."""
-        self.files: list[Path] = []
-        if not self.path.exists() and (camera := re.fullmatch(r"(?:camera:?)?(\d*)", str(given))) and str(given):
+    kind: Literal["image", "folder", "batch", "video", "camera"]
+
+    def __init__(self, given: Picture | Iterable[Picture], limit: int | None = None, fps: float | None = None) -> None:
+        if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
+            raise InputError(f"The number of frames must be a whole number above 0, not {limit!r}")
+        self.limit = limit
+        self.fps = fps
+        """The rate of frames that have no times of their own. With it, a folder or a batch is one video."""
+        self.path = Path(given) if isinstance(given, str | PathLike) else None
+        self.files: list[Picture] = []
+        """The still images."""
+        self.problems: dict[tuple[str, int | None], Problem] = {}
+        """Those met so far, by name and number."""
+        if self.path:
+            self._open(self.path, str(given))
+        elif not isinstance(given, Iterable) or (isinstance(given, np.ndarray) and given.ndim < 4):
+            self.kind, self.files = "image", [given]
+        else:
+            self.kind, self.files = "batch", list(islice(given, limit))
+
+    def _open(self, path: Path, given: str) -> None:
+        if not path.exists() and given and (camera := re.fullmatch(r"(?:camera:?)?(\d*)", given)):
             self.kind, self.camera = "camera", int(camera[1] or 0)
-        elif self.path.is_dir():
-            found = (path for path in self.path.rglob("*") if path.suffix.lower() in images.SUFFIXES)
-            self.kind, self.files = "folder", sorted((path for path in found if path.name[0] != "."), key=_natural)
+        elif path.is_dir():
+            self.kind = "folder"
+            for file in sorted(files_under(path), key=_natural):
+                if file.suffix.lower() in images.SUFFIXES or images.holds_image(file):
+                    self.files.append(file)
+                else:
+                    name = self._name(file, None)
+                    self.problems[name, None] = Problem(file, name, None, NOT_AN_IMAGE)
             if not self.files:
                 raise InputError(f"{given} holds no images. Give videos one at a time.")
-        elif self.path.is_file():
-            self.kind = "image" if self.path.suffix.lower() in images.SUFFIXES else "video"
-        else:
+        elif not path.is_file():
             raise InputError(f"{given} does not exist. For a camera, write camera:0.")
+        elif _is_still(path):
+            self.kind, self.files = "image", [path]
+        else:
+            self.kind = "video"
 
     @property
     def moving(self) -> bool:
         return self.kind in ("video", "camera")
 
+    @property
+    def several_images(self) -> bool:
+        return self.kind in ("folder", "batch")
+
+    @property
+    def length(self) -> int | None:
+        """The most frames that there can be, if that is known."""
+        return min(filter(None, (len(self.files), self.limit)), default=None)
+
     def __iter__(self) -> Iterator[Frame]:
         if self.kind == "camera":
             return islice(self._camera(), self.limit)
-        return read_ahead(islice(self._files(), self.limit))
+        frames = self._video(self.path) if self.path and self.kind == "video" else self._stills()
+        return read_ahead(islice(frames, self.limit))
 
-    def _files(self) -> Iterator[Frame]:
-        if self.kind == "video":
-            for number, (seconds, pixels) in enumerate(video.frames(self.path)):
-                yield Frame(self.path.name, number, seconds, pixels)
-        elif self.kind == "image":
-            yield Frame(self.path.name, 0, None, images.read_image(self.path))
-        for number, path in enumerate(self.files):
-            name = path.relative_to(self.path).as_posix()
+    def _name(self, picture: Picture, number: int | None) -> str:
+        if isinstance(picture, Image.Image):
+            picture = getattr(picture, "filename", "") or picture
+        if not isinstance(picture, str | PathLike):
+            return f"image {number}"
+        path = Path(picture)
+        if self.path and self.kind == "folder":
+            path = path.relative_to(self.path)
+        return encodable(path.as_posix() if self.several_images else path.name)
+
+    def _video(self, path: Path) -> Iterator[Frame]:
+        name = self._name(path, None)
+        for number, (seconds, pixels) in enumerate(video.frames(path, self.fps)):
+            yield Frame(name, number, seconds, pixels)
+
+    def _stills(self) -> Iterator[Frame]:
+        for number, picture in enumerate(self.files):
+            name, seconds = self._name(picture, number), number / self.fps if self.fps and self.several_images else None
             try:
-                yield Frame(name, number, None, images.read_image(path))
+                yield Frame(name, number, seconds, images.as_rgb(picture))
             except InputError as error:
-                self.unreadable[name, number] = str(error)
+                if not (self.several_images and isinstance(picture, str | PathLike)):
+                    raise
+                self.problems[name, number] = Problem(Path(picture), name, number, "unreadable image", str(error))
 
     def _camera(self) -> Iterator[Frame]:
         capture, started = cv2.VideoCapture(self.camera), None
@@ -71,6 +136,12 @@ class Source:
                 )
         finally:
             capture.release()
+
+
+def _is_still(path: Path) -> bool:
+    """Where name and content disagree, it may be a misnamed video, or one made of images, such as MJPEG or GIF."""
+    signs = path.suffix.lower() in images.SUFFIXES, images.holds_image(path)
+    return all(signs) or (any(signs) and not video.moves(path))
 
 
 def _natural(path: Path) -> list[str | int]:

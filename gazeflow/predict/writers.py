@@ -1,23 +1,30 @@
 """The outputs of `predict` and `export`. Each is written beside its place, and moved there when it is whole."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
 
+import av
 import polars as pl
 from PIL import Image
 
 from gazeflow.errors import InputError, RunError
-from gazeflow.media.images import SUFFIXES
+from gazeflow.media.draw import fit_within
+from gazeflow.media.images import SUFFIXES, WRITABLE
 from gazeflow.media.video import VideoWriter
-from gazeflow.predict.predictor import Annotated
+from gazeflow.predict.predictor import Annotated, Row
 from gazeflow.predict.sources import Source
 from gazeflow.report.sheets import without_formulas
 
 _ROWS_IN_MEMORY = 5000
 _VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm")
+_LONGEST_SIDE = {
+    **dict.fromkeys(_VIDEO_SUFFIXES, 8192),
+    **dict.fromkeys([".jpg", ".jpeg", ".jfif"], 65_500),
+    ".webp": 16_383,
+}
 
 
 @contextmanager
@@ -33,37 +40,47 @@ def staged(target: Path, overwrite: bool) -> Iterator[Path]:
             yield (path := Path(scratch) / target.name)
             if path.exists():
                 path.replace(target)
-    except OSError as error:
-        raise RunError(f"Cannot write {target}: {error}") from None
+    except (OSError, av.FFmpegError) as error:
+        notes = getattr(error, "__notes__", ())
+        raise RunError("\n".join([f"Cannot write {target}: {error}", *notes])) from None
 
 
-class TableWriter:
-    """Rows to CSV or Parquet, through pieces on disk, so that memory does not grow with the video."""
+def keep_as_partial(written: Path, target: Path) -> Path:
+    """Move unfinished output beside its target, under a name that says so and replaces nothing."""
+    marks = (f".partial-{number}" if number > 1 else ".partial" for number in count(1))
+    names = (target.with_name(target.stem + mark + target.suffix) for mark in marks)
+    return written.replace(next(name for name in names if not name.exists()))
 
-    def __init__(self, path: Path, columns: dict[str, type]) -> None:
-        if path.suffix.lower() not in (".csv", ".parquet"):
-            raise InputError(f"--out must end in .csv or .parquet, and is {path.name}")
-        self.path, self.columns = path, columns
-        self.rows: list[dict[str, Any]] = []
-        self.pieces: list[Path] = []
 
-    def write(self, row: dict[str, Any]) -> None:
-        self.rows.append(row)
-        if len(self.rows) == _ROWS_IN_MEMORY:
-            self._flush()
+class Rows:
+    """Gathers rows through pieces in a scratch folder, so that memory does not grow with the video."""
 
-    def _flush(self) -> None:
-        self.pieces.append(self.path.with_name(f"{self.path.name}.{len(self.pieces)}"))
-        pl.DataFrame(self.rows, schema=self.columns).fill_nan(None).write_parquet(self.pieces[-1])
-        self.rows = []
+    def __init__(self, columns: dict[str, type], scratch: Path) -> None:
+        self.columns, self.scratch = columns, scratch
+        self._loose: list[Row] = []
+        self._pieces: list[Path] = []
 
-    def close(self) -> None:
-        self._flush()
-        table = pl.scan_parquet(self.pieces, glob=False, hive_partitioning=False)
-        if self.path.suffix.lower() == ".csv":
-            without_formulas(table).sink_csv(self.path)
-        else:
-            table.sink_parquet(self.path)
+    def add(self, rows: Iterable[Row]) -> None:
+        # Ctrl-C can come between any two statements, and must find each frame's rows all there, once.
+        self._loose.extend(list(rows))
+        if len(self._loose) >= _ROWS_IN_MEMORY:
+            self._pieces, self._loose = [*self._pieces, self._pack()], []
+
+    def _pack(self) -> Path:
+        piece = self.scratch / f"{len(self._pieces)}.parquet"
+        pl.DataFrame(self._loose, schema=self.columns).fill_nan(None).write_parquet(piece)
+        return piece
+
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet([*self._pieces, self._pack()], glob=False, hive_partitioning=False)
+
+    def save(self, path: Path) -> None:
+        # Polars cannot open a path that is not UTF-8.
+        with path.open("wb") as file:
+            if path.suffix.lower() == ".csv":
+                without_formulas(self.scan()).sink_csv(file)
+            else:
+                self.scan().sink_parquet(file)
 
 
 class OverlayWriter:
@@ -73,21 +90,27 @@ class OverlayWriter:
         suffix = path.suffix.lower()
         if source.moving and suffix not in _VIDEO_SUFFIXES:
             raise InputError(f"The overlay of a video must end in {', '.join(_VIDEO_SUFFIXES)}")
-        if source.kind == "image" and suffix not in SUFFIXES:
-            raise InputError("The overlay of an image must be an image, such as overlay.png")
+        if source.kind == "image" and suffix not in WRITABLE:
+            raise InputError("The overlay of an image must be a common kind of image, such as overlay.png")
         if source.kind == "folder" and suffix in (*SUFFIXES, *_VIDEO_SUFFIXES):
             raise InputError("The overlay of a folder is a folder. Give --overlay a name without an extension.")
         self.path, self.source = path, source
         self.video = VideoWriter(path) if source.moving else None
 
     def write(self, annotated: Annotated) -> None:
+        path, drawn = self.path, annotated.draw()
+        if self.source.kind == "folder":
+            name = annotated.frame.name
+            path /= name if Path(name).suffix.lower() in WRITABLE else f"{name}.jpg"
+        if (side := _LONGEST_SIDE.get(path.suffix.lower())) and max(drawn.shape) > side:
+            drawn = fit_within(drawn, side)
         if self.video:
-            self.video.write(annotated.draw(), annotated.frame.time_s or 0.0)
-            return
-        path = self.path / annotated.frame.name if self.source.kind == "folder" else self.path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(annotated.draw()).save(path)
+            self.video.write(drawn, annotated.frame.time_s or 0.0)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(drawn).save(path)
 
     def close(self) -> None:
-        if self.video:
-            self.video.close()
+        video, self.video = self.video, None
+        if video:
+            video.close()

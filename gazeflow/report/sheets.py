@@ -6,6 +6,7 @@ from typing import IO, TypeVar
 import polars as pl
 
 from gazeflow.data.skips import Skips
+from gazeflow.progress import encodable
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -16,12 +17,20 @@ def without_formulas(table: Frame) -> Frame:
 
 
 def write_csv(table: pl.DataFrame, target: Path | IO[str]) -> None:
-    without_formulas(table).fill_nan(None).write_csv(target)
+    safe = without_formulas(table).fill_nan(None)
+    if isinstance(target, Path):
+        # Polars cannot open a path that is not UTF-8.
+        with target.open("wb") as file:
+            safe.write_csv(file)
+    else:
+        # Through Python, since Polars reports a closed pipe as a nameless OSError.
+        target.write(safe.write_csv())
 
 
 def write_skipped(skips: Skips, folder: Path) -> list[str]:
     """List skipped rows for the user, if there are any, and return a note that says so."""
     if not len(skips):
         return []
-    write_csv(pl.DataFrame(skips.rows, schema=["where", "reason", "detail"], orient="row"), folder / "skipped.csv")
+    rows = [tuple(map(encodable, row)) for row in skips.rows]
+    write_csv(pl.DataFrame(rows, schema=["where", "reason", "detail"], orient="row"), folder / "skipped.csv")
     return [f"Skipped: {skips.lines()[0]}. See skipped.csv."]
