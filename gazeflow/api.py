@@ -26,7 +26,7 @@ from gazeflow.plugin.component import Component
 from gazeflow.plugin.hooks import Event, hookimpl
 from gazeflow.plugin.options import Options
 from gazeflow.predict.predictor import Frame, Predictor, Request
-from gazeflow.predict.stages import Sample, Stage
+from gazeflow.predict.stages import Sample, Stage, after_stages
 from gazeflow.recipe import Plan, Recipe, Spec
 from gazeflow.runtimes.contract import Runtime
 from gazeflow.runtimes.engines import Deployable, Engine, Examples
@@ -52,8 +52,9 @@ __all__ = [
     "GazeNetwork", "Glf", "InputError", "Layer", "Mask", "Observation", "Optimiser", "Options", "Page", "Plan",
     "Predictor", "Reach", "Reasons", "Recipe", "Recording", "Request", "Runtime", "Sample", "Schedule", "Scope",
     "ScoredFrames", "Section", "Shape", "Skips", "Source", "SpatialLayer", "Spec", "Stage", "Step", "StoredModel",
-    "Student", "Task", "Teacher", "TemporalBlock", "Term", "Train", "VideoDataset", "VideoInfo", "Window", "bootstrap",
-    "check_fast_paths", "export_onnx", "fit", "hookimpl", "load_weights", "masked_term", "save_weights", "write_scores",
+    "Student", "Task", "Teacher", "TemporalBlock", "Term", "Train", "VideoDataset", "VideoInfo", "Window",
+    "after_stages", "bootstrap", "check_fast_paths", "export_onnx", "fit", "hookimpl", "load_weights", "masked_term",
+    "save_weights", "write_scores",
 ]  # fmt: skip
 
 _HEAVY = {
