@@ -9,10 +9,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.machinery import PathFinder
-from importlib.metadata import packages_distributions, version
-from importlib.util import resolve_name
+from importlib.metadata import distribution, packages_distributions
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gazeflow import __version__
 
@@ -50,11 +50,11 @@ def _files_under(path: str) -> Iterator[str]:
 
 
 def code_fingerprint(modules: Iterable[str]) -> tuple[str, dict[str, str]]:
-    """A digest of the modules' source and of the source they import, with the versions of the libraries they use."""
+    """A digest of the modules' code and of the local code they import, with the versions of the libraries they use."""
     queue = [module for module in modules if module not in sys.stdlib_module_names]
     followed = {module.partition(".")[0] for module in queue} | {"gazeflow"}
     # A class typed into a notebook has no source to compare, so its steps are never taken from the cache.
-    sources = {module: uuid.uuid4().hex for module in queue if not _source_of(module)}
+    sources = {module: uuid.uuid4().hex for module in queue if not _locate(module).file}
     libraries = {"gazeflow": __version__}
     seen: set[str] = set()
     while queue:
@@ -64,12 +64,43 @@ def code_fingerprint(modules: Iterable[str]) -> tuple[str, dict[str, str]]:
         if module in seen or top in sys.stdlib_module_names or module == "gazeflow":
             continue
         seen.add(module)
-        if top not in followed and (versions := _versions(top)):
-            libraries |= versions
-        elif path := _source_of(module):
+        if top not in followed and (installed := _installed(top)):
+            libraries |= installed.versions
+            sources |= installed.builds
+            continue
+        if top != "gazeflow" and "." in module:
+            queue.append(module.rpartition(".")[0])
+        if (path := _locate(module).file) and path.suffix == ".py":
             sources[module], imports = _running_source(path, module)
             queue += imports
+        elif path:
+            sources[module] = files_fingerprint([path])
     return digest(sorted(sources.values())), dict(sorted(libraries.items()))
+
+
+class _Location(NamedTuple):
+    file: Path | None
+    folders: list[str]
+    """Where a package's modules are."""
+
+
+def _locate(module: str) -> _Location:
+    """Find a module without importing it or its parents."""
+    parent, _, name = module.rpartition(".")
+    if module in sys.modules:
+        loaded = getattr(sys.modules[module], "__dict__", {})
+        origin, folders = loaded.get("__file__"), loaded.get("__path__")
+    else:
+        # An editable install may be known only to a finder of its own, which `find_spec` asks.
+        spec = PathFinder.find_spec(name, _locate(parent).folders) if parent else find_spec(name)
+        origin, folders = (spec.origin, spec.submodule_search_locations) if spec else (None, None)
+    return _Location(Path(origin) if origin and Path(origin).is_file() else None, list(folders or ()))
+
+
+class _Installed(NamedTuple):
+    versions: dict[str, str]
+    builds: dict[str, str]
+    """Digests of the packages that came from a folder or a repository, and so can change and keep their version."""
 
 
 @cache
@@ -78,21 +109,19 @@ def _distributions() -> Any:
 
 
 @cache
-def _versions(top: str) -> dict[str, str]:
-    return {name: version(name) for name in _distributions().get(top, [])}
-
-
-def _source_of(module: str) -> Path | None:
-    """Find a module's file without importing it or its parents."""
-    origin = getattr(sys.modules.get(module), "__file__", None)
-    if origin is None:
-        parent = module.rpartition(".")[0]
-        package = _source_of(parent) if parent else None
-        if parent and (package is None or package.name != "__init__.py"):
-            return None
-        spec = PathFinder.find_spec(module.rpartition(".")[2], [str(package.parent)] if package else None)
-        origin = spec.origin if spec else None
-    return Path(origin) if origin and origin.endswith(".py") else None
+def _installed(top: str) -> _Installed | None:
+    """None for a package that is imported from where its author edits it."""
+    file, folders = _locate(top)
+    homes = {Path(place).parent for place in folders or filter(None, [file])}
+    installed = _Installed({}, {})
+    for name in _distributions().get(top, []):
+        package = distribution(name)
+        home, record = Path(str(package.locate_file(""))), package.read_text("RECORD")
+        if home in homes and (record or home.name in ("site-packages", "dist-packages")):
+            installed.versions[name] = package.version
+            if package.read_text("direct_url.json"):
+                installed.builds[f"{name} build"] = digest(record)
+    return installed if installed.versions else None
 
 
 def _running_source(path: Path, module: str) -> tuple[str, list[str]]:
@@ -104,17 +133,30 @@ def _running_source(path: Path, module: str) -> tuple[str, list[str]]:
 
 @cache
 def _parse(path: Path, module: str, mtime_ns: int, size: int) -> tuple[str, list[str]]:
+    """A digest of the module without its comments, docstrings and layout, and the names that it imports."""
     source = path.read_bytes()
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:
+        return hashlib.sha256(source).hexdigest(), []
     imports = []
-    nodes: list[ast.AST] = [ast.parse(source)]
+    nodes: list[ast.AST] = [tree]
     while nodes:
         node = nodes.pop()
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [statement for statement in body if not _is_docstring(statement)]
         if isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             base = resolve_name("." * node.level + (node.module or ""), package)
             imports += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+        elif isinstance(node, ast.If) and ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
+            nodes += node.orelse
+        else:
             nodes += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
-    return hashlib.sha256(source).hexdigest(), imports
+    return hashlib.sha256(ast.dump(tree).encode()).hexdigest(), imports
+
+
+def _is_docstring(statement: ast.AST) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
