@@ -11,14 +11,22 @@ def command(prune: bool, days: float) -> None:
     from gazeflow.graph.cache import Cache
     from gazeflow.report.text import terminal
 
-    cache, rows, total, freed = Cache(), [], 0, 0
+    cache = Cache()
+    rows = []
+    kept: dict[int, int] = {}
+    removed: dict[int, int] = {}
     for entry in cache.entries():
-        size = sum(path.stat().st_size for path in entry.rglob("*") if path.is_file())
-        idle_days = (time.time() - entry.stat().st_mtime) / 86_400
+        sizes = cache.sizes(entry)
+        try:
+            idle_days = (time.time() - entry.stat().st_mtime) / 86_400
+        except FileNotFoundError:
+            continue
         if prune and idle_days >= days and cache.remove(entry):
-            freed += size
+            removed |= sizes
         else:
-            rows.append([entry.name, f"{size / 1e6:.1f}", f"{idle_days:.1f}"])
-            total += size
+            rows.append([entry.name, f"{sum(sizes.values()) / 1e6:.1f}", f"{idle_days:.1f}"])
+            kept |= sizes
+    freed = sum(size for inode, size in removed.items() if inode not in kept)
     click.echo(f"Freed {freed / 1e9:.2f} GB." if prune else terminal([["entry", "MB", "days unused"], *rows]))
-    click.echo(f"{len(rows)} entries, {total / 1e9:.2f} GB, in {cache.root}")
+    count = "1 entry" if len(rows) == 1 else f"{len(rows)} entries"
+    click.echo(f"{count}, {sum(kept.values()) / 1e9:.2f} GB, in {cache.root}")

@@ -1,6 +1,7 @@
 """Runs one step in this process, and words its failures."""
 
 import pkgutil
+import re
 import time
 import traceback
 from pathlib import Path
@@ -10,6 +11,9 @@ from gazeflow.errors import InputError, RunError
 from gazeflow.graph.cache import Cache
 from gazeflow.graph.step import Step
 from gazeflow.plugin.registry import registry
+
+# As torch, OpenCV, C++ and the operating system word it.
+_NO_MEMORY = re.compile("DefaultCPUAllocator|Insufficient memory|bad_alloc|Cannot allocate memory")
 
 
 def build(step: Step, cache: Cache, rank: int = 0) -> None:
@@ -49,8 +53,13 @@ def _worded(error: Exception, step: Step, cache: Cache) -> Exception | None:
             f"The disk is full at {cache.root}, in step {step.name}. Finished steps are kept. Free some space "
             "(`gazeflow cache --prune`) or move the cache with GAZEFLOW_CACHE, and run again."
         )
+    setting = "train.batch_size" if step.trains else "compute.inference_batch"
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return RunError(
+            f"The machine ran out of memory in step {step.name}. Finished steps are kept. Free some memory, or lower "
+            f"`{setting}` or --jobs, and run again."
+        )
     if type(error).__name__ == "OutOfMemoryError":
-        setting = "train.batch_size" if step.trains else "compute.inference_batch"
         return RunError(f"The GPU ran out of memory in step {step.name}. Lower `{setting}`, and run again.")
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if origin := registry().origin_of_module(frame.f_globals.get("__name__", "")):

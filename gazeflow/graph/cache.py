@@ -127,7 +127,9 @@ class Cache:
             (self.root / "locks").mkdir(parents=True, exist_ok=True)
             (self.root / "locks" / key).touch()
         except OSError as error:
-            raise InputError(f"Cannot keep the cache at {self.root}: {error.strerror}. Set GAZEFLOW_CACHE.") from None
+            raise InputError(
+                f"Cannot write to the cache at {self.root}: {error.strerror}. GAZEFLOW_CACHE moves it."
+            ) from None
         return FileLock(self.root / "locks" / key)
 
     @contextmanager
@@ -181,9 +183,22 @@ class Cache:
         try:
             with self.lock(entry.name.removesuffix(".partial").removesuffix(RESUME_SUFFIX)).acquire(blocking=False):
                 shutil.rmtree(entry)
-        except Timeout:
+        except (Timeout, FileNotFoundError):
             return False
+        except OSError as error:
+            raise InputError(f"Cannot prune the cache at {self.root}: {error.strerror}.") from None
         return True
+
+    def sizes(self, entry: Path) -> dict[int, int]:
+        """The bytes in each of an entry's files, by inode, since twins share their files."""
+        sizes = {}
+        for path in entry.rglob("*"):
+            # A running step may remove its files at any moment.
+            with suppress(OSError):
+                if path.is_file():
+                    stat = path.lstat()
+                    sizes[stat.st_ino] = stat.st_size
+        return sizes
 
 
 def sha256(path: Path) -> str:

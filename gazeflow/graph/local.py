@@ -45,10 +45,13 @@ class LocalExecutor:
     def _free(self) -> list[str]:
         return [self.gpus[slot % len(self.gpus)] for slot in range(max(self.jobs, len(self.gpus)))] if self.gpus else []
 
+    def needs_worker(self, step: Step) -> bool:
+        return self.jobs > 1 or step.ranks > 1
+
     def build(self, step: Step, cache: Cache) -> None:
         if step.trains and step.trains.nodes > 1:
             raise InputError("compute.nodes above 1 needs `--executor slurm`")
-        if self.jobs == 1 and step.ranks == 1:
+        if not self.needs_worker(step):
             build(step, cache)
             return
         on_gpu = bool(self.gpus) and not (step.trains and step.trains.device == "cpu")
@@ -132,5 +135,4 @@ def _converse(worker: subprocess.Popen[bytes], job: bytes, step: Step) -> None:
             f"A worker died in step {step.name} (exit status {worker.wait()}), perhaps for lack of memory. "
             "Finished steps are kept: run again to resume."
         )
-    if failure := pickle.loads(answer):
-        raise failure
+    pickle.loads(answer).deliver()

@@ -12,6 +12,7 @@ from gazeflow.graph.cache import Cache
 from gazeflow.graph.local import LocalExecutor
 from gazeflow.graph.slurm import SlurmExecutor
 from gazeflow.graph.step import Step, in_order
+from gazeflow.graph.worker import check_portable
 from gazeflow.progress import say
 
 
@@ -32,7 +33,8 @@ class Scheduler:
     def run(self, targets: Iterable[Step], keep_going: bool = False) -> dict[str, Exception]:
         """Raise the first failure or, with `keep_going`, return each by the keys of the steps that it cost."""
         waiting = in_order(targets)
-        total, built = len(waiting), 0
+        total = len(waiting)
+        built = reused = 0
         done: set[str] = set()
         failures: dict[str, Exception] = {}
         running: dict[Future[None], Step] = {}
@@ -66,8 +68,12 @@ class Scheduler:
                     if cause := next((failures[p.key] for p in step.parents if p.key in failures), None):
                         failures[step.key] = cause
                     elif self.cache.reuse(step):
+                        reused += 1
                         done.add(step.key)
                     else:
+                        if not built:
+                            for each in filter(self.executor.needs_worker, [step, *waiting]):
+                                check_portable(each)
                         built += 1
                         say(f"[{total - len(waiting)}/{total}] {step.name}")
                         if self.executor.jobs > 1:
@@ -79,7 +85,8 @@ class Scheduler:
                     self.executor.stop()
                     del self.executor
                 raise
-        say(f"{built} steps run, {total - built} cached" + (f", {len(failures)} lost" if failures else ""))
+        lost = f", {len(failures)} lost" if failures else ""
+        say(f"{built} {'step' if built == 1 else 'steps'} run, {reused} cached{lost}")
         return failures
 
     def _build_here(self, step: Step) -> Exception | None:

@@ -13,7 +13,7 @@ from typing import Any
 from gazeflow.errors import InputError, RunError
 from gazeflow.graph.cache import Cache
 from gazeflow.graph.step import Step
-from gazeflow.graph.worker import Job
+from gazeflow.graph.worker import Job, Outcome
 from gazeflow.plugin.options import walk
 from gazeflow.training.options import Compute
 
@@ -25,7 +25,7 @@ class _Requeueable:
     def __init__(self, job: Job) -> None:
         self.job = job
 
-    def __call__(self) -> Exception | None:
+    def __call__(self) -> Outcome:
         # A submitter that was itself started by torchrun must not lend its rank to the job.
         os.environ.pop("LOCAL_RANK", None)
         return self.job(int(os.environ["SLURM_PROCID"]))
@@ -53,6 +53,9 @@ class SlurmExecutor:
         self._stopped = threading.Event()
         self._queued: set[Any] = set()
 
+    def needs_worker(self, step: Step) -> bool:
+        return True
+
     def build(self, step: Step, cache: Cache) -> None:
         (cache.root / "slurm").mkdir(parents=True, exist_ok=True)
         # Private and new for each job, because submitit passes the job and its answer as pickles.
@@ -77,9 +80,9 @@ class SlurmExecutor:
         tasks = [job.task(rank) for rank in range(step.ranks)] if step.ranks > 1 else [job]
         for task in tasks:
             if task.paths.result_pickle.exists():
-                status, failure = self.submitit.core.utils.pickle_load(task.paths.result_pickle)
-                if status == "success" and failure:
-                    raise failure
+                status, outcome = self.submitit.core.utils.pickle_load(task.paths.result_pickle)
+                if status == "success":
+                    outcome.deliver()
         if cache.flaw(step):
             raise RunError(f"Slurm job {job.job_id} ended without finishing step {step.name}. Its logs: {folder}")
         shutil.rmtree(folder, ignore_errors=True)

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
 
-from gazeflow.errors import InputError, suggest
+from gazeflow.errors import InputError, suggest, warn
 from gazeflow.plugin import hooks
-from gazeflow.progress import say
+from gazeflow.plugin.options import walk
 
 if TYPE_CHECKING:
     from gazeflow.plugin.component import Component
@@ -33,6 +33,8 @@ class Registry:
         self.origins: dict[type[Component], str] = {}
         self.broken: dict[str, str] = {}
         self.files: list[Path] = []
+        self.objects: list[type[Component]] = []
+        """The classes of components that a program passed as objects, newest first."""
         self._muted: set[str] = set()
 
     def add(self, plugin: object, origin: str, key: str) -> None:
@@ -69,7 +71,7 @@ class Registry:
                 self.add(point.load(), origin, point.name)
             except (Exception, SystemExit) as error:
                 self.broken[origin] = f"{type(error).__name__}: {error}"
-                say(f"warning: the plugin {origin} failed to load: {self.broken[origin]}")
+                warn(f"The plugin {origin} failed to load: {self.broken[origin]}")
 
     def use_files(self, paths: Iterable[str | Path]) -> None:
         """Load these plugin files, in place of any loaded before. An edited file takes effect."""
@@ -89,6 +91,23 @@ class Registry:
                 raise InputError(f"The plugin {path} failed to load: {type(error).__name__}: {error}") from error
             self.files.append(path)
 
+    def add_objects(self, spec: Any) -> None:
+        """Let a spec's unregistered components be found by name, which is how a stored model refers to them."""
+        from gazeflow.plugin.component import Component
+
+        for cls in dict.fromkeys(type(value) for value in walk(spec) if isinstance(value, Component)):
+            if cls in self.origins:
+                continue
+            if not isinstance(getattr(cls, "name", None), str):
+                raise InputError(f"The {cls.kind} {cls.__name__} has no `name`")
+            contract = next(base for base in cls.__mro__ if "kind" in vars(base))
+            if taken := [other for other in self.of(contract) if other.name == cls.name]:
+                raise InputError(
+                    f"{cls.__name__} is named '{cls.name}', like the {cls.kind} from {self.origins[taken[0]]}, "
+                    "which a stored model would load in its place. Give it a `name` of its own."
+                )
+            self.objects = list(dict.fromkeys([cls, *self.objects]))
+
     def of(self, contract: type[C]) -> list[type[C]]:
         return [cls for cls in self.origins if issubclass(cls, contract)]
 
@@ -100,6 +119,7 @@ class Registry:
         if len(matches) > 1:
             packages = " and ".join(self.origins[cls] for cls in matches)
             raise InputError(f"{packages} both register the {contract.kind} '{name}'. Rename or uninstall one.")
+        matches += [cls for cls in self.objects if issubclass(cls, contract) and cls.name == name]
         if matches:
             return matches[0]
         advice = "A plugin of your own must be installed, or given with `--plugin`."
@@ -130,7 +150,7 @@ class Registry:
             except Exception as error:
                 self._muted.add(tracker.plugin_name)
                 origin = tracker.plugin_name.partition("\0")[0]
-                say(f"warning: the tracker in {origin} failed and is switched off: {type(error).__name__}: {error}")
+                warn(f"The tracker in {origin} failed and is switched off: {type(error).__name__}: {error}")
 
 
 _registry = Registry()

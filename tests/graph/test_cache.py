@@ -101,7 +101,7 @@ def test_listing_and_pruning(cli, videos, empty_cache):
     (empty_cache / "steps/notes").mkdir()
     assert index.name in cli("cache").stdout
     os.utime(index, (0, 0))
-    assert "1 entries" in cli("cache", "--prune").stdout
+    assert "1 entry," in cli("cache", "--prune").stdout
     assert not index.exists()
     cli("cache", "--prune", "--days", 0)
     assert [path.name for path in empty_cache.glob("steps/*")] == ["notes"]

@@ -1,3 +1,4 @@
+import errno
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -5,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from gazeflow.errors import GazeflowWarning, InputError, RunError
 from gazeflow.graph.cache import Cache
 from gazeflow.graph.explain import reasons
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step
+from gazeflow.plugin.options import Options
 from gazeflow.training.options import Compute
 from tests.graph.toy import Pair, chain
 
@@ -102,3 +105,34 @@ def test_named_tuples_are_keyed_by_field():
     assert key(inputs=Pair(chain(), None)) != key(inputs=Pair(None, chain()))
     assert key(Pair(1, 2)) != key((1, 2))
     assert key(Pair(Compute(checkpoint_seconds=5))) == key(Pair(Compute())) != key(Pair(Compute(device="cpu")))
+
+
+@pytest.mark.parametrize(("library", "jobs"), [("numpy", 1), ("torch", 1), ("numpy", 2)])
+def test_running_out_of_memory_gets_a_message(run, library, jobs):
+    with pytest.raises(RunError, match="The machine ran out of memory in step big"):
+        run(Step("big", "tests.graph.toy:exhaust", {"library": library}), jobs=jobs)
+
+
+def test_a_workers_warning_reaches_the_caller(run):
+    with pytest.warns(GazeflowWarning, match="the labels look odd"):
+        run(Step("check", "tests.graph.toy:complain"), jobs=2)
+
+
+def test_a_class_that_workers_cannot_import_is_refused_before_any_work(run):
+    class Local(Options):
+        pass
+
+    with pytest.raises(InputError, match="cannot import Local"):
+        run(chain(), Step("late", "tests.graph.toy:write", {"text": "a", "note": Local()}), jobs=2)
+    assert Cache().entries() == []
+
+
+@pytest.mark.parametrize("refused", ["pathlib.Path.touch", "shutil.rmtree"])
+def test_pruning_a_read_only_cache_gets_a_message(run, cli, monkeypatch, refused):
+    def refuse(*arguments, **options):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    run(chain())
+    # File modes would not stop a test that runs as root.
+    monkeypatch.setattr(refused, refuse)
+    assert "Read-only file system" in cli("cache", "--prune", "--days", 0, status=2).stderr

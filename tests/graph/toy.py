@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from gazeflow.errors import warn
 from gazeflow.graph.step import Step
 
 
@@ -35,3 +36,17 @@ def chain(text="a", note="", cutoff=True, last="c"):
     for name, suffix in (("middle", "b"), ("last", last)):
         step = Step(name, f"{__name__}:extend", {"log": log, "suffix": suffix}, {"source": step})
     return step
+
+
+def exhaust(out, library):
+    import numpy as np
+
+    if library == "torch":
+        import torch
+
+        torch.empty(2**58)
+    np.empty(2**58)
+
+
+def complain(out):
+    warn("the labels look odd")

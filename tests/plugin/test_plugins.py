@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import gazeflow
+from gazeflow.plugin.registry import registry
 from tests import tiny
 from tests.files import save
 
@@ -171,3 +172,23 @@ def test_a_forgotten_list_or_flag_is_named(cli):
     assert "`--plugin`" in cli("validate", spec, status=2).stderr
     plugin = save(Path("mine.py"), METRIC.replace("[Mine]", "Mine"))
     assert "must return a list of classes" in cli("validate", spec, "--plugin", plugin, status=2).stderr
+
+
+def glf_class(name):
+    from gazeflow.api import Glf
+
+    contract = next(cls for cls in registry().of(Glf) if cls.name == "none")
+    return type("Mine", (contract,), {"name": name, "__module__": __name__})
+
+
+def test_a_component_passed_as_an_object_trains_and_predicts(cli, videos):
+    folder = gazeflow.run(tiny.ego(videos) | {"glf": glf_class("an_object")()}).folder
+    assert '"an_object"' in (folder / "model/model.json").read_text()
+    cli("predict", folder, videos.parent / "scene000.mp4", "--out", "out.csv")
+    assert len(Path("out.csv").read_text().splitlines()) > 1
+
+
+def test_an_object_with_a_registered_name_is_refused_before_any_work(videos, empty_cache):
+    with pytest.raises(gazeflow.InputError, match="Give it a `name` of its own"):
+        gazeflow.run(tiny.ego(videos) | {"glf": glf_class("none")()})
+    assert not empty_cache.exists()
