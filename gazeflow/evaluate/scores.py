@@ -2,20 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from math import inf
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-ENOUGH_GROUPS = 5
-"""With fewer people or recordings than this, an interval says little and no difference is called real."""
+from gazeflow.evaluate.intervals import ENOUGH_GROUPS, UNLIMITED, Limits, is_jackknife, over_seeds
+
 FILE = "_scores.json"
-
-
-Limits = tuple[float, float]
-UNLIMITED: Limits = (-inf, inf)
 
 
 @dataclass(frozen=True)
@@ -54,6 +50,15 @@ class Score:
     scope: Scope = ALL_TEST_SAMPLES
     limits: Limits = UNLIMITED
     """The range of values that the metric can take."""
+    rows: int = 0
+    evenness: float = 1.0
+    """The effective number of groups over their real number: 1 if all have one size, and less if a few dominate."""
+    samples: str = ""
+    """A digest of the samples' names, if they were given."""
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Score":
+        return cls(**fields | {"scope": Scope(**fields["scope"]), "limits": tuple(fields["limits"])})
 
     @property
     def metric(self) -> str:
@@ -62,13 +67,9 @@ class Score:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The central 95% of the draws."""
-        draws = np.array(self.draws, float)
-        draws = draws[np.isfinite(draws)]
-        if self.groups < 2 or not len(draws):
-            return float("nan"), float("nan")
-        low, high = np.percentile(draws, [2.5, 97.5])
-        return float(low), float(high)
+        """Its 95% interval, or NaN twice if it has none."""
+        estimate = over_seeds([self])
+        return estimate.low, estimate.high
 
 
 def bootstrap(
@@ -82,33 +83,60 @@ def bootstrap(
 ) -> list[Score]:
     """Score the rows, and resamples of their groups. `statistic` takes row numbers and returns named values.
 
+    Up to 20 groups are each left out in turn. More are drawn with replacement, `resamples` times.
+
     `samples` names each row in a way that does not depend on the model or on where the data is kept. Scores are
     paired only if their samples are the same.
     """
     if not len(groups):
         return []
-    names, group_of, counts = np.unique(groups, return_inverse=True, return_counts=True)
-    rows = np.arange(len(groups))
-    rng = np.random.default_rng(0)
-    draws = []
-    for _ in range(resamples if len(names) > 1 else 0):
-        times = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(counts))
-        draws.append(statistic(np.repeat(rows, times[group_of])))
-    ids = [] if samples is None else sorted(map(str, samples))
-    population = hashlib.sha256(f"{names.tolist()} {resamples} {ids}".encode()).hexdigest()[:16]
+    names, group_of = np.unique(groups, return_inverse=True)
+    if samples is None:
+        listed, members = "", _digest([names.tolist(), np.bincount(group_of).tolist()])
+    else:
+        group_of, listed, members = _numbered_by_samples(group_of, samples)
+    sizes, rows = np.bincount(group_of), np.arange(len(groups))
+    draws = [statistic(np.repeat(rows, times[group_of])) for times in _resamples(len(sizes), resamples)]
     return [
         Score(
             method,
             metric,
             float(value),
-            [float(draw[metric]) for draw in draws],
-            len(names),
-            population,
-            scope,
-            (limits or {}).get(metric, UNLIMITED),
+            [float(draw.get(metric, np.nan)) for draw in draws],
+            len(sizes),
+            population=_digest([members, len(draws)]),
+            scope=scope,
+            limits=(limits or {}).get(metric, UNLIMITED),
+            rows=len(rows),
+            evenness=float(sizes.mean() ** 2 / np.mean(sizes**2)),
+            samples=listed,
         )
         for metric, value in statistic(rows).items()
     ]
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _numbered_by_samples(group_of: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, str, str]:
+    """Number the groups by their first sample, so that neither their own names nor the rows' order matters.
+
+    Also returns a digest of the samples, and one of the samples with their groups.
+    """
+    ids, owners = zip(*sorted(zip(map(str, np.asarray(samples).tolist()), group_of.tolist(), strict=True)), strict=True)
+    number = np.argsort(list(dict.fromkeys(owners)))
+    listed = _digest(ids)
+    return number[group_of], listed, _digest([listed, number[list(owners)].tolist()])
+
+
+def _resamples(groups: int, resamples: int) -> Iterator[np.ndarray]:
+    """How many times each group counts in each resample."""
+    if not is_jackknife(groups):
+        rng = np.random.default_rng(0)
+        yield from (np.bincount(rng.integers(groups, size=groups), minlength=groups) for _ in range(resamples))
+    elif groups > 1:
+        yield from 1 - np.eye(groups, dtype=int)
 
 
 def write_scores(scores: Iterable[Score], folder: Path) -> None:
@@ -116,10 +144,11 @@ def write_scores(scores: Iterable[Score], folder: Path) -> None:
 
 
 def read_scores(folder: Path) -> list[Score]:
-    return [Score(**fields | {"scope": Scope(**fields["scope"])}) for fields in json.loads((folder / FILE).read_text())]
+    return [Score.from_dict(fields) for fields in json.loads((folder / FILE).read_text())]
 
 
 def too_few(groups: int, unit: str) -> list[str]:
     if groups >= ENOUGH_GROUPS:
         return []
-    return [f"Test {unit}: {groups}. That is too few for the intervals to mean much, so differences are inconclusive."]
+    lack = "an interval" if groups < 2 else "the intervals to be narrow"
+    return [f"Test {unit}: {groups}. That is too few for {lack}, so differences are inconclusive."]
