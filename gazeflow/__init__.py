@@ -1,19 +1,25 @@
-"""Gaze estimation from a YAML spec: `run`, `ablate` and `load`. Plugins import from `gazeflow.api`."""
+"""Gaze estimation from a YAML spec. Plugins import from `gazeflow.api`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gazeflow.errors import InputError, RunError
+from gazeflow.errors import GazeflowWarning, InputError, RunError
 
 if TYPE_CHECKING:
     from gazeflow.models.load import load
     from gazeflow.runs.ablation import ablate
+    from gazeflow.runs.compare import compare
     from gazeflow.runs.single import run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "ablate", "load", "run"]
+__all__ = ["GazeflowWarning", "InputError", "RunError", "ablate", "compare", "load", "run"]
 
-_HOMES = {"run": "runs.single", "ablate": "runs.ablation", "load": "models.load"}
+_HOMES = {
+    "run": "runs.single",
+    "ablate": "runs.ablation",
+    "compare": "runs.compare",
+    "load": "models.load",
+}
 
 
 def __getattr__(name: str) -> Any:

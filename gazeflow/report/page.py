@@ -20,6 +20,8 @@ class Section:
     table: Rows = ()
     images: list[str] = field(default_factory=list)
     """Each from `embed`."""
+    marked: list[list[int]] = field(default_factory=list)
+    """The [row, column] of each cell of the table to highlight. The header is row 0."""
 
 
 @dataclass

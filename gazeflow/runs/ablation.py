@@ -13,14 +13,12 @@ from gazeflow.graph.cache import Cache
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step
 from gazeflow.plugin.registry import registry
-from gazeflow.progress import printable
 from gazeflow.recipe import Plan, Spec
 from gazeflow.report.page import Page
 from gazeflow.report.sheets import write_csv
-from gazeflow.report.text import latex, markdown, terminal
 from gazeflow.runs.comparison import Comparison, Variant
 from gazeflow.runs.folder import Destination, write_provenance
-from gazeflow.runs.single import Result, metrics_frame, targets, write_model, write_run
+from gazeflow.runs.single import Result, metrics_frame, summary, targets, write_model, write_run
 from gazeflow.spec.load import Overrides, Source, Study, load_study, to_yaml
 
 
@@ -68,6 +66,7 @@ def ablate(
     if not study.ablation:
         raise InputError(f"{study.name}: there is no `ablate` block. Add one, or use `gazeflow run`.")
     place = Destination("ablate", out, study.name, overwrite)
+    registry().add_objects(study.variants)
     trials = trials_of(study)
     lost = scheduler.run([step for trial in trials for step in trial.targets], keep_going=True)
     failures = {trial.label: lost[step.key] for trial in trials for step in trial.targets if step.key in lost}
@@ -76,49 +75,40 @@ def ablate(
         raise next(iter(failures.values()))
 
     with place.writing() as folder:
-        variants, notes = _write_trials(place, finished, scheduler.cache)
-        notes += [f"Failed: {label}: {error}" for label, error in failures.items()]
+        variants, page = _write_trials(place, finished, scheduler.cache)
         if finished[0] is trials[0] and trials[0].plan.model:
             write_model(place, folder, trials[0].spec, scheduler.cache.folder(trials[0].plan.model))
         comparison = Comparison(variants, trials[0].variant)
-        both, metrics = [comparison.table(), comparison.costs()], comparison.metrics()
-        write_csv(metrics, folder / "metrics.csv")
-        write_csv(comparison.frame(), folder / "comparison.csv")
+        page.notes += [*comparison.notes(), *(f"Failed: {label}: {error}" for label, error in failures.items())]
         spec_yaml = to_yaml(study.as_dict())
-        links = {trial.label: f"{trial.folder}/report.html" for trial in finished}
-        texts = {
-            "comparison.md": "\n".join(map(markdown, both)),
-            "comparison.tex": "\n".join(map(latex, both)),
-            "spec.yaml": spec_yaml,
-            "report.html": Page(notes, comparison.sections()).render(study.name, spec_yaml, links),
-        }
-        for name, text in texts.items():
-            (folder / name).write_text(text, encoding="utf-8")
-        write_provenance(folder, notes=notes, runs={trial.label: trial.folder for trial in finished})
+        (folder / "spec.yaml").write_text(spec_yaml, encoding="utf-8")
+        runs = {trial.label: trial.folder for trial in finished}
+        links = {label: f"{inner}/report.html" for label, inner in runs.items()}
+        comparison.write(folder, page, study.name, spec_yaml, links)
+        write_provenance(folder, notes=page.notes, alerts=page.alerts, runs=runs)
+    metrics = comparison.metrics()
     values = {"/".join(row[:3]): row[3] for row in metrics.drop_nulls("value").iter_rows()}
     registry().emit("run_finished", str(place.final), values)
-    summary = ["\n\n".join(map(terminal, both)), "", *notes, f"Run folder: {place.final}"]
-    return Result(place.final, metrics, printable("\n".join(summary)), failures)
+    return Result(place.final, metrics, summary(page, comparison.tables(), place.final), failures)
 
 
-def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tuple[dict[str, Variant], list[str]]:
+def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tuple[dict[str, Variant], Page]:
     """Write each trial's own run folder, and the files that join them."""
     variants: dict[str, Variant] = {}
     notes: dict[str, None] = {}
-    per_seed, predictions = [], []
+    alerts, per_seed, predictions = [], [], []
     for trial in trials:
         folder = place.staging / trial.folder
-        page, scores = write_run(place, folder, trial.label, trial.spec, trial.plan, cache)
+        page, record = write_run(place, folder, trial.label, trial.spec, trial.plan, cache)
         notes |= dict.fromkeys(page.notes)
+        alerts += [f"{trial.label}: {alert}" for alert in page.alerts]
         cost = json.loads((cache.folder(trial.plan.cost) / "cost.json").read_text()) if trial.plan.cost else {}
-        variant = variants.setdefault(trial.variant, Variant(trial.plan.method, cost))
-        for score in scores:
-            variant.scores.setdefault((score.method, score.metric), {})[trial.spec.seed] = score
+        variants.setdefault(trial.variant, Variant(trial.plan.method, cost)).add(record)
         columns = [pl.lit(trial.variant).alias("variant"), pl.lit(trial.spec.seed).alias("seed"), pl.all()]
-        per_seed.append(metrics_frame(scores).select(columns))
+        per_seed.append(metrics_frame(record.scores).select(columns))
         if (folder / "predictions.parquet").exists():
             predictions.append(pl.scan_parquet(folder / "predictions.parquet", glob=False).select(columns))
     write_csv(pl.concat(per_seed, how="vertical_relaxed"), place.staging / "seeds.csv")
     if predictions:
         pl.concat(predictions, how="diagonal_relaxed").sink_parquet(place.staging / "predictions.parquet")
-    return variants, list(notes)
+    return variants, Page(list(notes), alerts=alerts)

@@ -1,16 +1,19 @@
-"""An ablation's tables and plots."""
+"""The tables and plots that compare variants, for `ablate` and `compare`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from gazeflow.evaluate.intervals import NAN, Estimate, difference, over_seeds
-from gazeflow.evaluate.scores import Score
-from gazeflow.report.page import Section
+from gazeflow.evaluate.intervals import NAN, Estimate, difference, over_seeds, paired
+from gazeflow.evaluate.scores import Scope, Score
+from gazeflow.report.page import Page, Section
 from gazeflow.report.plots import interval_plot
-from gazeflow.report.text import Rows, with_interval
-from gazeflow.runs.single import by_metric, on_validation
+from gazeflow.report.sheets import write_csv
+from gazeflow.report.text import Rows, latex, markdown, with_interval
+from gazeflow.runs.methods import by_metric
+from gazeflow.runs.record import Record
 
 _COSTS = {
     "parameters": ("parameters (M)", 1e-6),
@@ -30,9 +33,23 @@ class Variant:
     """One variant's finished runs."""
 
     method: str
-    cost: dict[str, Any]
+    cost: dict[str, Any] = field(default_factory=dict)
     scores: dict[tuple[str, str], dict[int, Score]] = field(default_factory=dict)
     """By method and metric, then by seed."""
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def add(self, record: Record) -> None:
+        self.labels |= record.labels
+        for score in record.scores:
+            self.scores.setdefault((score.method, score.metric), {})[record.seed] = score
+
+    def on_test_data(self) -> dict[str, dict[str, dict[int, Score]]]:
+        """By method, the deployed one first, then by metric and seed."""
+        methods: dict[str, dict[str, dict[int, Score]]] = {self.method: {}}
+        for (method, metric), seeds in self.scores.items():
+            if not _scope(seeds).validation:
+                methods.setdefault(method, {})[metric] = seeds
+        return methods
 
 
 @dataclass(frozen=True)
@@ -42,20 +59,41 @@ class _Row:
     mean: Estimate
     change: Estimate
     verdict: str
+    of_subset: bool
+    unpaired: bool
 
 
 class Comparison:
     def __init__(self, variants: dict[str, Variant], reference: str) -> None:
         self.variants, self.reference = variants, reference
-        deployed = {
-            name: {
-                metric: seeds
-                for (method, metric), seeds in variant.scores.items()
-                if method == variant.method and not on_validation(metric)
-            }
-            for name, variant in variants.items()
-        }
+        deployed = {name: variant.on_test_data()[variant.method] for name, variant in variants.items()}
         self.rows = _compare(deployed, reference)
+        self.main_rows = [row for row in self.rows if not row.of_subset]
+        self.labels = {name: label for variant in variants.values() for name, label in variant.labels.items()}
+        self.has_costs = any(variant.cost for variant in variants.values())
+
+    def write(
+        self, folder: Path, page: Page, title: str, spec_yaml: str = "", links: dict[str, str] | None = None
+    ) -> None:
+        write_csv(self.metrics(), folder / "metrics.csv")
+        write_csv(self._frame(), folder / "comparison.csv")
+        texts = {
+            "comparison.md": "\n".join(map(markdown, self.tables())),
+            "comparison.tex": "\n".join(map(latex, self.tables())),
+            "report.html": replace(page, sections=self._sections()).render(title, spec_yaml, links),
+        }
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+
+    def notes(self) -> list[str]:
+        unpaired: dict[str, list[str]] = {}
+        for row in self.rows:
+            if row.unpaired:
+                unpaired.setdefault(row.name, []).append(row.metric)
+        return [
+            f"{name} is not paired with {self.reference}, since their samples differ, in: {', '.join(metrics)}."
+            for name, metrics in unpaired.items()
+        ]
 
     def metrics(self) -> pl.DataFrame:
         rows = [
@@ -66,7 +104,7 @@ class Comparison:
         schema = ["variant", "method", "metric", "value", "low", "high"]
         return pl.DataFrame(rows, schema=schema, orient="row").fill_nan(None)
 
-    def frame(self) -> pl.DataFrame:
+    def _frame(self) -> pl.DataFrame:
         return pl.DataFrame(
             {
                 "variant": row.name,
@@ -81,11 +119,12 @@ class Comparison:
             for row in self.rows
         )
 
-    def table(self) -> Rows:
-        """The metrics over all test samples. Those of subsets follow in the report and the CSV file."""
-        return _table([row for row in self.rows if not _of_subset(row.metric)], "variant")
+    def tables(self) -> list[Rows]:
+        """The metrics over all test samples, and any costs. Subsets are left to the report and the CSV file."""
+        table = _table(self.main_rows, "variant", {})
+        return [table, self._costs()] if self.has_costs else [table]
 
-    def costs(self) -> Rows:
+    def _costs(self) -> Rows:
         return [
             ["variant", *(label for label, _ in _COSTS.values()), "on"],
             *(
@@ -98,32 +137,37 @@ class Comparison:
             ),
         ]
 
-    def sections(self) -> list[Section]:
-        sections = [Section("Variants", _READING, self.table())]
-        metrics = list(dict.fromkeys(row.metric for row in self.rows if not _of_subset(row.metric)))
+    def _sections(self) -> list[Section]:
+        sections = [self._section("Variants", _READING, self.main_rows)]
         if len(self.variants) > 1 and self.reference in self.variants:
             text = "Blue intervals leave out zero. Grey ones are within noise, or inconclusive."
-            sections.append(
-                Section(f"Differences from {self.reference}", text, images=[self._plot(m) for m in metrics])
-            )
-        text = "Of the deployed network, for one face or one new frame in float32. Memory leaves out the weights."
-        sections.append(Section("Cost", text, self.costs()))
-        if subsets := [row for row in self.rows if _of_subset(row.metric)]:
-            sections.append(Section("Variants, on subsets", table=_table(subsets, "variant")))
+            plots = [self._plot(metric) for metric in dict.fromkeys(row.metric for row in self.main_rows)]
+            sections.append(Section(f"Differences from {self.reference}", text, images=plots))
+        if self.has_costs:
+            text = "Of the deployed network, for one face or one new frame in float32. Memory leaves out the weights."
+            sections.append(Section("Cost", text, self._costs()))
+        if subsets := [row for row in self.rows if row.of_subset]:
+            sections.append(self._section("Variants, on subsets", "", subsets))
         for name, variant in self.variants.items():
             cells = {
                 key: with_interval(*vars(over_seeds(list(seeds.values()))).values())
                 for key, seeds in variant.scores.items()
             }
-            sections.append(Section(f"All methods: {name}", table=by_metric(cells)))
+            sections.append(Section(f"All methods: {name}", table=by_metric(cells, self.labels)))
         if reference := self.variants.get(self.reference):
-            methods: dict[str, dict[str, dict[int, Score]]] = {reference.method: {}}
-            for (method, metric), seeds in reference.scores.items():
-                if not (on_validation(metric) or _of_subset(metric)):
-                    methods.setdefault(method, {})[metric] = seeds
-            table = _table(_compare(methods, reference.method), "method")
-            sections.append(Section(f"Baselines against {reference.method}: {self.reference}", table=table))
+            rows = [
+                replace(row, name=self.labels.get(row.name, row.name))
+                for row in _compare(reference.on_test_data(), reference.method)
+                if not row.of_subset
+            ]
+            title = f"Baselines against {self.labels.get(reference.method, reference.method)}: {self.reference}"
+            sections.append(self._section(title, "", rows, "method"))
         return sections
+
+    def _section(self, title: str, text: str, rows: list[_Row], compared: str = "variant") -> Section:
+        table = _table(rows, compared, self.labels)
+        verdicts = [[place, 4] for place, row in enumerate(rows, 1) if row.verdict in ("higher", "lower")]
+        return Section(title, text, table, marked=verdicts)
 
     def _plot(self, metric: str) -> str:
         rows = [
@@ -131,11 +175,11 @@ class Comparison:
             for row in self.rows
             if row.metric == metric and row.name != self.reference
         ]
-        return interval_plot(metric, "difference", rows, zero=True)
+        return interval_plot(self.labels.get(metric, metric), "difference", rows, zero=True)
 
 
-def _of_subset(metric: str) -> bool:
-    return "[" in metric or "_face_found" in metric
+def _scope(seeds: dict[int, Score]) -> Scope:
+    return next(iter(seeds.values())).scope
 
 
 def _compare(scores: dict[str, dict[str, dict[int, Score]]], reference: str) -> list[_Row]:
@@ -145,18 +189,21 @@ def _compare(scores: dict[str, dict[str, dict[int, Score]]], reference: str) -> 
         for name, each in scores.items():
             if metric in each:
                 change, verdict = Estimate(NAN, NAN, NAN), "reference" if name == reference else "no reference"
+                seeds, scope, unpaired = list(each[metric].values()), _scope(each[metric]), False
                 if base and name != reference:
                     change, verdict = difference(each[metric], base)
-                rows.append(_Row(metric, name, over_seeds(list(each[metric].values())), change, verdict))
+                    unpaired = not paired([*seeds, *base.values()])
+                of_subset = scope.face_found or scope.subset is not None
+                rows.append(_Row(metric, name, over_seeds(seeds), change, verdict, of_subset, unpaired))
     return rows
 
 
-def _table(rows: list[_Row], compared: str) -> Rows:
+def _table(rows: list[_Row], compared: str, labels: dict[str, str]) -> Rows:
     return [
         ["metric", compared, "mean", "Δ", "verdict"],
         *(
             [
-                row.metric,
+                labels.get(row.metric, row.metric),
                 row.name,
                 with_interval(row.mean.value, row.mean.low, row.mean.high),
                 ""

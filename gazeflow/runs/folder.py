@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,10 +13,13 @@ from typing import Any
 
 from gazeflow import __version__
 from gazeflow.errors import InputError, RunError
+from gazeflow.graph.cache import sha256
+from gazeflow.graph.fingerprint import digest
 from gazeflow.models.stored import FORMAT
 
 PROVENANCE = "provenance.json"
 _SCRATCH = ".gazeflow-partial-"
+_WRITING_SECONDS = 3
 
 
 def _contents(folder: Path) -> set[str]:
@@ -30,6 +33,31 @@ def _children(folder: Path) -> list[Path]:
     """The provenance record, which marks a whole folder, comes last."""
     children = (path for path in folder.iterdir() if not path.name.startswith(_SCRATCH))
     return sorted(children, key=lambda path: path.name == PROVENANCE)
+
+
+def _checksums(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """Linked copies, such as an ablation's encoders, are read once."""
+    inodes = {name: (folder / name).stat().st_ino or name for name in names}
+    one_name = {inode: name for name, inode in inodes.items()}
+    checksums = {inode: sha256(folder / name) for inode, name in one_name.items()}
+    return {name: checksums[inode] for name, inode in inodes.items()}
+
+
+def _edited(folder: Path, record: dict[str, Any]) -> list[str]:
+    """The files of a result folder that may not be as they were written."""
+    names = sorted(_contents(folder) - {PROVENANCE})
+    if "sha256" in record:
+        edited = [name for name, checksum in _checksums(folder, names).items() if checksum != record["sha256"][name]]
+        sealed = {key: value for key, value in record.items() if key != "digest"}
+        return edited if record.get("digest") == digest(sealed) else [*edited, PROVENANCE]
+    # Format 1 has only dates to go by. Its record was written last, and a copy with new dates proves nothing.
+    finished = (folder / PROVENANCE).stat().st_mtime
+    if abs(finished - datetime.fromisoformat(record["written"]).timestamp()) > _WRITING_SECONDS:
+        return [*names, PROVENANCE]
+    # A file that was moved here keeps its modification time, and not its change time.
+    placed = (folder / PROVENANCE).stat().st_ctime + _WRITING_SECONDS
+    stats = {name: (folder / name).lstat() for name in names}
+    return [name for name, stat in stats.items() if stat.st_mtime > finished or stat.st_ctime > placed]
 
 
 class Destination:
@@ -56,6 +84,7 @@ class Destination:
         try:
             record = json.loads((place / PROVENANCE).read_bytes())
             command, foreign = record["command"], _contents(place) - {PROVENANCE, *record["files"]}
+            edited = _edited(place, record) if self.overwrite and not foreign else []
         except (OSError, ValueError, TypeError, KeyError):
             raise InputError(f"{self.out} exists, and gazeflow did not write it. Choose another --out.") from None
         if not self.overwrite:
@@ -66,6 +95,12 @@ class Destination:
             )
         if command != self.command:
             raise InputError(f"{self.out} holds the results of `gazeflow {command}`. Choose another --out.")
+        if edited:
+            doubt = "has changed" if "sha256" in record else "has no checksum, and its date says it may have changed"
+            raise InputError(
+                f"{self.out / edited[0]} {doubt} since gazeflow wrote it, so --overwrite will not replace it. "
+                "Move or delete it, or choose another --out."
+            )
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
@@ -81,8 +116,9 @@ class Destination:
                 self.staging.mkdir()
                 yield self.staging
                 record = json.loads((self.staging / PROVENANCE).read_text())
-                record |= {"command": self.command, "files": sorted(_contents(self.staging))}
-                (self.staging / PROVENANCE).write_text(json.dumps(record, indent=1))
+                names = sorted(_contents(self.staging))
+                record |= {"command": self.command, "files": names, "sha256": _checksums(self.staging, names)}
+                (self.staging / PROVENANCE).write_text(json.dumps({**record, "digest": digest(record)}, indent=1))
                 self._check()
                 self.final = self.out or _claim(place)
                 if not in_place:

@@ -1,31 +1,36 @@
 """One spec, one run folder."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
 
+from gazeflow.errors import warn
 from gazeflow.evaluate.scores import Score, read_scores
 from gazeflow.graph.cache import Cache
+from gazeflow.graph.fingerprint import digest
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step, in_order
 from gazeflow.models.stored import stamp
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import walk
 from gazeflow.plugin.registry import registry
-from gazeflow.progress import printable, say
+from gazeflow.progress import printable
 from gazeflow.recipe import Plan, Spec
-from gazeflow.report.page import Page, Section
+from gazeflow.report.page import Page
 from gazeflow.report.sheets import write_csv
-from gazeflow.report.text import Rows, terminal, with_interval
+from gazeflow.report.text import Rows, terminal
 from gazeflow.runs.folder import Destination, write_provenance
+from gazeflow.runs.methods import headline, readable_names, with_methods
+from gazeflow.runs.record import Record
 from gazeflow.spec.load import Overrides, Source, load_study, to_yaml
 
 
 @dataclass(frozen=True)
 class Result:
     folder: Path
+    """Where the results are. For a comparison that wrote nothing, the reference's folder."""
     metrics: pl.DataFrame
     """The rows of `metrics.csv`."""
     summary: str
@@ -47,17 +52,27 @@ def run(
     study, scheduler = load_study(spec, overrides, plugins), scheduler or Scheduler()
     place = Destination("run", out, study.name, overwrite)
     if study.ablation:
-        say("This runs the base spec alone. `gazeflow ablate` runs its variants.")
+        warn("This runs the base spec alone. `gazeflow ablate` runs its variants.")
     return carry_out(study.name, study.spec, study.spec.recipe.plan(study.spec), place, scheduler)
 
 
 def carry_out(name: str, spec: Spec, plan: Plan, place: Destination, scheduler: Scheduler) -> Result:
+    registry().add_objects(spec)
     scheduler.run(targets(plan))
     with place.writing() as folder:
-        page, scores = write_run(place, folder, name, spec, plan, scheduler.cache)
+        page, record = write_run(place, folder, name, spec, plan, scheduler.cache)
+    scores = record.scores
     registry().emit("run_finished", str(place.final), {f"{s.method}/{s.metric}": s.value for s in scores})
-    summary = [terminal(page.sections[0].table), "", *page.notes, f"Run folder: {place.final}"]
-    return Result(place.final, metrics_frame(scores), printable("\n".join(summary)))
+    table, pointer = headline(page, scores)
+    text = summary(replace(page, notes=pointer + page.notes), [table], place.final)
+    return Result(place.final, metrics_frame(scores), text)
+
+
+def summary(page: Page, tables: list[Rows], folder: Path | None) -> str:
+    """What a command prints: alerts, tables, notes, and where the rest is."""
+    closing = [*page.notes, f"Run folder: {folder}"] if folder else page.notes
+    blocks = ["\n".join(f"ALERT: {alert}" for alert in page.alerts), *map(terminal, tables), "\n".join(closing)]
+    return printable("\n\n".join(filter(None, blocks)))
 
 
 def targets(plan: Plan) -> list[Step]:
@@ -69,16 +84,6 @@ def metrics_frame(scores: Sequence[Score]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=["method", "metric", "value", "low", "high"], orient="row").fill_nan(None)
 
 
-def on_validation(metric: str) -> bool:
-    return metric.endswith("_val")
-
-
-def by_metric(cells: dict[tuple[str, str], str]) -> Rows:
-    """A table with a row for each metric and a column for each method, from cells keyed by (method, metric)."""
-    methods, metrics = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-    return [["metric", *methods], *([name, *(cells.get((method, name), "") for method in methods)] for name in metrics)]
-
-
 def write_model(place: Destination, folder: Path, spec: Spec, model: Path) -> None:
     place.copy_results(model, folder / "model")
     stamp(folder / "model", spec.recipe, spec.stages)
@@ -86,28 +91,26 @@ def write_model(place: Destination, folder: Path, spec: Spec, model: Path) -> No
 
 def write_run(
     place: Destination, folder: Path, title: str, spec: Spec, plan: Plan, cache: Cache
-) -> tuple[Page, list[Score]]:
+) -> tuple[Page, Record]:
     results = cache.folder(plan.results)
     place.copy_results(results, folder)
     if plan.model:
         write_model(place, folder, spec, cache.folder(plan.model))
     scores, page, spec_yaml = read_scores(results), Page.load(results), to_yaml(spec.as_dict())
     write_csv(metrics_frame(scores), folder / "metrics.csv")
-    cells = {(score.method, score.metric): with_interval(score.value, *score.interval) for score in scores}
-    if held_out := {key: cells.pop(key) for key in list(cells) if on_validation(key[1])}:
-        page.sections.append(
-            Section("Validation", "Choose settings by these, not by the test figures.", by_metric(held_out))
-        )
-    text = f"On the test data, with 95% bootstrap intervals. The deployed model is {plan.method}."
-    page.sections.insert(0, Section("Methods", text, by_metric(cells)))
+    settings = None if place.command == "evaluate" else digest({**spec.as_dict(), "seed": None})
+    record = Record(plan.method, spec.seed, settings, scores, readable_names(page, scores), page.alerts)
+    record.save(folder)
+    report = replace(page, sections=with_methods(page, scores, plan.method))
     (folder / "spec.yaml").write_text(spec_yaml, encoding="utf-8")
-    (folder / "report.html").write_text(page.render(title, spec_yaml), encoding="utf-8")
+    (folder / "report.html").write_text(report.render(title, spec_yaml), encoding="utf-8")
     steps = in_order(targets(plan))
     write_provenance(
         folder,
         notes=page.notes,
+        alerts=page.alerts,
         components={f"{c.kind} {c.name}": registry().origin(type(c)) for c in walk(spec) if isinstance(c, Component)},
         libraries={name: version for step in steps for name, version in step.identity["libraries"].items()},
         steps={step.key: (cache.manifest(cache.folder(step)) or {}).get("facts") for step in steps},
     )
-    return page, scores
+    return page, record
