@@ -58,7 +58,8 @@ class Score:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Score":
-        return cls(**fields | {"scope": Scope(**fields["scope"]), "limits": tuple(fields["limits"])})
+        nested: dict[str, Any] = {"scope": Scope(**fields["scope"]), "limits": tuple(fields["limits"])}
+        return cls(**fields | nested)
 
     @property
     def metric(self) -> str:

@@ -70,7 +70,7 @@ class Cache:
         return None
 
     def input_manifests(self, step: Step) -> dict[str, Manifest]:
-        lost = {"files": {}, "stands_for": None}
+        lost: Manifest = {"files": {}, "stands_for": None}
         return {parent.key: self.manifest(self.folder(parent)) or lost for parent in step.parents}
 
     def namesakes(self, step: Step) -> Iterator[tuple[Path, Manifest]]:

@@ -100,7 +100,7 @@ class Registry:
                 continue
             if not isinstance(getattr(cls, "name", None), str):
                 raise InputError(f"The {cls.kind} {cls.__name__} has no `name`")
-            contract = next(base for base in cls.__mro__ if "kind" in vars(base))
+            contract: type[Component] = next(base for base in cls.__mro__ if "kind" in vars(base))
             if taken := [other for other in self.of(contract) if other.name == cls.name]:
                 raise InputError(
                     f"{cls.__name__} is named '{cls.name}', like the {cls.kind} from {self.origins[taken[0]]}, "
