@@ -32,7 +32,7 @@ def _width(frame: Any, pixel_aspect: float) -> int:
 def _orientation(frame: Any) -> tuple[bool, int, int]:
     """Whether to swap the axes, and then the direction of x and of y. An angle alone cannot tell a mirror."""
     # `frame.side_data` would tie the frame into a cycle, and its pixels would wait for the garbage collector.
-    matrix: Any = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix: Any = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return False, 1, 1
     # A stored point (p, q) is shown at (a p + c q, b p + d q).

@@ -30,8 +30,8 @@ class VideoInfo:
     """Of the frame as a player shows it: upright, with square pixels."""
     promised: int = 0
     """About how many frames the header promises, if the file ends before them."""
-    pixel_aspect: float = 1.0
-    """By how much the stored frame was widened."""
+    stored_size: tuple[int, int] | None = None
+    """The upright width and height in the file's own pixels, which need not be square."""
 
 
 def probe(path: Path, fps: float | None = None) -> VideoInfo:
@@ -49,8 +49,9 @@ def probe(path: Path, fps: float | None = None) -> VideoInfo:
                 stamps = [frame.pts for frame in again.frames()]
         if not stamps:
             raise _undecodable(path)
-        pts, aspect = np.unique(stamps), video.pixel_aspect
-        return VideoInfo(pts, (pts - pts[0]) * float(video.clock), *shown_size(first, aspect), video.promised(), aspect)
+        pts = np.unique(stamps)
+        times = (pts - pts[0]) * float(video.clock)
+        return VideoInfo(pts, times, *shown_size(first, video.pixel_aspect), video.promised(), shown_size(first, 1))
 
 
 def _undecodable(path: Path) -> InputError:

@@ -76,3 +76,12 @@ def test_an_hdr_heic_has_ordinary_brightness():
     grey = Image.new("RGB", (64, 64), (97, 97, 97))
     grey.save("card.heic", transfer_characteristics=16, color_primaries=9, matrix_coefficients=9)
     assert read_image("card.heic").mean() == pytest.approx(255 * (26 / 203) ** (1 / 2.4), abs=3)
+
+
+def test_a_deep_colour_image_comes_upright():
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    stored, exif = DEPTHS["12 bits"](np.rot90(RAMP[..., ::-1])), np.frombuffer(turned.tobytes()[6:], np.uint8)
+    assert cv2.imwriteWithMetadata("a.png", stored, [cv2.IMAGE_METADATA_EXIF], [exif])
+    with Image.open("a.png") as image:
+        assert np.array_equal(as_rgb(image), RAMP)

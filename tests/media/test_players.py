@@ -52,6 +52,7 @@ def test_wide_pixels_are_made_square(name, turns):
             stream.set_display_rotation(90)
 
     assert_shows(encode(name, [np.rot90(PICTURE, -turns)[:, ::2]] * 12, prepare), PICTURE)
+    assert probe(Path(name)).stored_size == ((96, 32) if turns else (48, 64))
 
 
 def pq(nits):
