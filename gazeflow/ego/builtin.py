@@ -7,8 +7,11 @@ from gazeflow.ego.datasets.synthetic import SyntheticEgo
 from gazeflow.ego.datasets.table import VideoTable
 from gazeflow.ego.datasets.tobii import TobiiGlasses3
 from gazeflow.ego.evaluate import metrics
+from gazeflow.ego.inputs.augment import Crop, Flip
 from gazeflow.ego.nets import blocks, encoders, masks
 from gazeflow.ego.nets.baselines import Glc
+from gazeflow.ego.nets.heads import LinearHead
+from gazeflow.ego.nets.losses import Kl
 from gazeflow.ego.recipe import Ego
 from gazeflow.plugin.component import Component
 
@@ -19,6 +22,9 @@ COMPONENTS: list[type[Component]] = [
     *(blocks.Divided, blocks.Joint, blocks.Gru, blocks.NoTemporal),
     *(masks.Causal, masks.Lookahead, masks.ExactHorizon),
     *(blocks.Dot, blocks.CrossAttention, blocks.GlobalLocal, blocks.NoGlf),
+    LinearHead,
+    Kl,
+    *(Flip, Crop),
     Glc,
     *(metrics.F1, metrics.Auc, metrics.Aae, metrics.LikelihoodGain, metrics.Confidence),
 ]

@@ -1,21 +1,23 @@
-"""The contracts of the ego recipe's encoders, temporal blocks, masks, GLFs, baselines and metrics."""
+"""The contracts of the ego recipe's components, but for its data sets."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from gazeflow.ego.heatmaps import label_maps
+from gazeflow.ego.heatmaps import gaze_points, label_maps
 from gazeflow.plugin.component import Component
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
     from gazeflow.ego.nets.architecture import Architecture
     from gazeflow.ego.nets.layer import Layer
+
+Weight = Annotated[float, Field(ge=0)]
 
 
 class Encoder(Component):
@@ -88,6 +90,77 @@ class Glf(LayerComponent):
     mixes_time = False
 
 
+class EgoHead(Component):
+    """From one frame's tokens to its heatmap."""
+
+    kind = "head"
+
+    @abstractmethod
+    def build(self, shape: Shape) -> "nn.Module":
+        """A module from tokens (B, N, C) to a dictionary of tensors (B, ...), which treats each frame alone.
+
+        The heatmap is the softmax of `logits`, (B, 64, 64). Any other output is for loss terms.
+        """
+
+
+class HeadOutputs(NamedTuple):
+    heatmaps: "Tensor"
+    """(B, T, 64, 64), each summing to 1."""
+    raw: Mapping[str, "Tensor"]
+    """What the head returned, each (B, T, ...)."""
+
+
+class TrainingWindows(NamedTuple):
+    """A batch, as loss terms see it."""
+
+    student: HeadOutputs
+    teacher: HeadOutputs
+    """The student's own, if the mask has no look-ahead."""
+    labels: "Tensor"
+    """(B, T, 64, 64), each summing to 1."""
+    gaze: "Tensor"
+    """(B, T, 2): x and y in 0..1 from the top left. Finite and meaningless where a frame is not scored."""
+    scored: "Tensor"
+    """(B, T) bool."""
+
+
+class EgoLossTerm(Component):
+    """One part of what training minimises."""
+
+    kind = "loss"
+
+    weight: Weight = 1.0
+    """Of the term's mean over the scored frames."""
+
+    @abstractmethod
+    def compute(self, windows: TrainingWindows) -> "Tensor":
+        """A finite loss for each frame, (B, T). Only those of the scored frames count."""
+
+
+class Clip(NamedTuple):
+    """A training window, as augmentations see it."""
+
+    frames: np.ndarray
+    """(T, H, W, 3) uint8 RGB."""
+    gaze: np.ndarray
+    """(T, 2): x and y in 0..1 from the top left. NaN where there is none."""
+
+
+class EgoAugmentation(Component):
+    """A random change to a training window. It is called on several threads."""
+
+    kind = "augmentation"
+
+    @property
+    def zoom(self) -> float:
+        """The most that it magnifies. Frames are read that much larger than the encoder takes them, to stay sharp."""
+        return 1.0
+
+    @abstractmethod
+    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        """As many frames, of any size, with the gaze moved as the pixels were. Gaze outside 0..1 is not scored."""
+
+
 class EgoBaseline(Component):
     """Another decoder on the same frozen features, trained and scored beside the student."""
 
@@ -98,16 +171,53 @@ class EgoBaseline(Component):
         """Usually `student.changed(...)`."""
 
 
+class NotAtHand(Exception):
+    """A metric asked for something that these frames come without."""
+
+
+def _at_hand(array: np.ndarray | None, what: str) -> np.ndarray:
+    if array is None:
+        raise NotAtHand(what)
+    return array
+
+
 class ScoredFrames:
     """A batch of frames with valid gaze, as metrics see it."""
 
-    def __init__(self, heatmaps: np.ndarray, gaze: np.ndarray, prior: np.ndarray) -> None:
-        self.heatmaps = heatmaps
-        """(N, 64, 64), each summing to 1."""
+    def __init__(
+        self,
+        heatmaps: np.ndarray | None,
+        gaze: np.ndarray,
+        prior: np.ndarray | None,
+        answers: tuple[np.ndarray, np.ndarray | None] | None = None,
+    ) -> None:
+        self._heatmaps, self._prior, self._given = heatmaps, prior, answers
         self.gaze = gaze
         """(N, 2): x and y in 0..1 from the top left."""
-        self.prior = prior
+
+    @property
+    def heatmaps(self) -> np.ndarray:
+        """(N, 64, 64), each summing to 1."""
+        return _at_hand(self._heatmaps, "heatmaps")
+
+    @property
+    def prior(self) -> np.ndarray:
         """(64, 64): the mean label of the training frames."""
+        return _at_hand(self._prior, "the training labels")
+
+    @cached_property
+    def _answers(self) -> tuple[np.ndarray, np.ndarray | None]:
+        return self._given or gaze_points(self.heatmaps)
+
+    @property
+    def points(self) -> np.ndarray:
+        """(N, 2): the predicted gaze."""
+        return self._answers[0]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """(N,): higher where the point is more likely to be right."""
+        return _at_hand(self._answers[1], "a confidence")
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -119,6 +229,10 @@ class EgoMetric(Component):
     """Reduces each heatmap to a few numbers as it is made, so that no run holds them all."""
 
     kind = "metric"
+    of_points: ClassVar[bool] = False
+    """Whether it reads `points` and `confidence` and no heatmap. It then sees them after the spec's stages."""
+    limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    """The range of any of its values, by name. Intervals stay within it."""
 
     @abstractmethod
     def measure(self, frames: ScoredFrames) -> Mapping[str, np.ndarray]:
@@ -130,5 +244,6 @@ class EgoMetric(Component):
         """The metric's values, by default the means. It is called again on each bootstrap resample.
 
         `validation` holds each array's mean over the validation frames, for choosing a threshold or the like.
+        Where none were measured it is empty, and a metric that then raises `KeyError` is left out.
         """
         return {name: float(values.mean()) for name, values in measured.items()}

@@ -3,6 +3,8 @@
 import numpy as np
 
 SIZE = 64
+COLUMNS: dict[str, type] = {"x": float, "y": float, "confidence": float}
+"""What a heatmap gives to a row, before any stage."""
 _LABEL_REACH, _LABEL_SIGMA = 9, 3.2
 _PEAK_REACH = 6
 _CELLS = np.arange(SIZE)

@@ -1,114 +1,210 @@
-"""The ego recipe's graph of steps."""
+"""The ego recipe's graphs of steps.
+
+index ─ select ─┬─ frames ─ features ─┬─ train ─┬─ measure ─ points ─ results
+                └─ labels ────────────┘         └─ runtimes ─ model
+
+From `frames` to `points`, each split of each data set has steps of its own.
+"""
 
 import platform
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.nets.architecture import Architecture
+from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.spec import EgoSpec
+from gazeflow.ego.steps.inputs import Learning, Network, Part, Scored, Training, Weights
 from gazeflow.graph.fingerprint import files_fingerprint
 from gazeflow.graph.step import Step
+from gazeflow.models.stored import StoredModel, model_folder
 from gazeflow.recipe import Plan
 
 _STEPS = "gazeflow.ego.steps"
+
+
+class _Selection(NamedTuple):
+    index: Step
+    select: Step
+
+
+class _Decoder(NamedTuple):
+    architecture: Architecture
+    weights: Step
+
+
+@dataclass(frozen=True)
+class _Graph:
+    """The steps that a run and an evaluation share."""
+
+    spec: EgoSpec
+    encoder: Step
+
+    def part(self, selection: _Selection, split: str, every_frame: bool = False) -> Part[Step]:
+        spec, which = self.spec, {"split": split, "every_frame": every_frame}
+        frames = Step(f"frames_{split}", f"{_STEPS}.narrow:frames", which, selection._asdict(), cutoff=True)
+        labels = Step(f"labels_{split}", f"{_STEPS}.narrow:labels", which, {"select": selection.select}, cutoff=True)
+        if not spec.frames.cache:
+            return Part(frames, labels, None)
+        # Frames that will be scored are encoded as `predict` encodes them.
+        compute = spec.compute if split == "train" else spec.compute.changed(precision="float32")
+        options, inputs = {"encoder": spec.encoder, "compute": compute}, {"frames": frames, "weights": self.encoder}
+        return Part(frames, labels, Step(f"features_{split}", f"{_STEPS}.features:features", options, inputs))
+
+    def scored(self, selection: _Selection, split: str, decoders: Mapping[str, _Decoder], prior: Step) -> Scored[Step]:
+        spec, part = self.spec, self.part(selection, split, bool(self.spec.stages))
+        measures = [
+            Step(
+                f"measure_{name}_{split}",
+                f"{_STEPS}.measure:measure",
+                {
+                    "network": Network(spec.encoder, decoder.architecture),
+                    "metrics": [metric for metric in spec.metrics if not metric.of_points],
+                    "method": name,
+                    "compute": spec.compute,
+                },
+                {"part": part, "weights": Weights(self.encoder, decoder.weights), "prior": prior},
+            )
+            for name, decoder in decoders.items()
+        ]
+        options = {"split": split, "metrics": spec.metrics, "stages": spec.stages}
+        inputs = {"select": selection.select, "measures": measures, "prior": prior}
+        return Scored(*selection, part.frames, Step(f"points_{split}", f"{_STEPS}.points:points", options, inputs))
+
+    def tests(self, name: str, learnt: Step) -> _Selection:
+        spec, dataset = self.spec, _datasets(self.spec)[name]
+        index, key = _index(dataset), f"test_data.{name}" if name else "data"
+        options = {"dataset": dataset, "rule": spec.split, "key": key, "every_frame": bool(spec.stages)}
+        inputs = {"index": index, "learnt": learnt}
+        return _Selection(index, Step("select", f"{_STEPS}.select:select_tests", options, inputs))
+
+    def results(self, tests: Mapping[str, Scored[Step]], learning: Learning[Step], stored: Path | None) -> Step:
+        spec, notes = self.spec, []
+        if any(dataset.generated for dataset in _datasets(spec).values()):
+            notes.append("The data is generated: these figures say nothing about real gaze.")
+        if stored and StoredModel.at(stored).format == 1:
+            notes.append(
+                "The stored model has format 1, so gazeflow cannot know who or what it was trained on, and has left "
+                "nothing out of the test data."
+            )
+        options = {"datasets": _datasets(spec), "metrics": spec.metrics, "resamples": spec.resamples, "notes": notes}
+        return Step("results", f"{_STEPS}.results:results", options, {"tests": tests, "learning": learning})
 
 
 def _datasets(spec: EgoSpec) -> dict[str, VideoDataset]:
     return {"": spec.data, **spec.test_data}
 
 
-def _indexes(spec: EgoSpec) -> list[Step]:
-    return [
-        Step("index", f"{_STEPS}.index:index", {"dataset": dataset}, data=files_fingerprint(dataset.files()))
-        for dataset in _datasets(spec).values()
-    ]
+def _index(dataset: VideoDataset) -> Step:
+    return Step("index", f"{_STEPS}.index:index", {"dataset": dataset}, data=files_fingerprint(dataset.files()))
+
+
+def _from_stored(what: str, model: Path, **options: object) -> Step:
+    return Step(f"stored_{what}", f"{_STEPS}.stored:{what}", {"model": model, **options}, cutoff=True)
 
 
 def plan(spec: EgoSpec) -> Plan:
-    indexes, frames = _indexes(spec), spec.frames
-    select = Step(
-        "select",
-        f"{_STEPS}.select:select",
-        {"datasets": _datasets(spec), "rule": spec.split, "frames": frames.changed(cache=True)},
-        {"indexes": indexes},
-    )
-    weights = Step("encoder", f"{_STEPS}.features:encoder", {"encoder": spec.encoder})
-    footage: dict[str, Any] = {"select": select, "indexes": indexes, "weights": weights}
-    encoding = {"encoder": spec.encoder, "compute": spec.compute}
-    if frames.cache:
-        footage["cached"] = Step(
-            "features", f"{_STEPS}.features:features", {**encoding, "max_skipped": spec.data.max_skipped}, {**footage}
-        )
+    start, generated = model_folder(spec.start) if spec.start else None, spec.data.generated
+    if start:
+        source = EgoModel.at(start)
+        spec = spec.changed(encoder=source.network()[0])
+        generated = generated if spec.train.epochs else source.generated_data
+        graph = _Graph(spec, _from_stored("encoder", start, encoder=spec.encoder))
+    else:
+        graph = _Graph(spec, Step("encoder", f"{_STEPS}.features:encoder", {"encoder": spec.encoder}))
+    data = _select(spec, start)
+    training, validation = graph.part(data, "train"), graph.part(data, "val")
+    first = _from_stored("decoder", start) if start else None
+    decoders = {"student": _train(graph, "student", spec.architecture, first, training, validation)}
+    for baseline in spec.baselines:
+        architecture = baseline.architecture(spec.architecture)
+        decoders[baseline.name] = _train(graph, baseline.name, architecture, None, training, validation)
 
-    def train(name: str, architecture: Architecture) -> tuple[Step, Step]:
-        design = {"architecture": architecture}
-        check = Step("causality", f"{_STEPS}.train:check", design)
-        options = {
-            **design,
-            **encoding,
-            "loss": spec.loss,
-            "augment": spec.augment,
-            "train": spec.train,
-            "seed": spec.seed,
-        }
-        trained = Step(
-            f"train_{name}", f"{_STEPS}.train:train", options, {"check": check, **footage}, trains=spec.compute
-        )
-        options = {**design, **encoding, "metrics": spec.metrics, "method": name}
-        return trained, Step(f"measure_{name}", f"{_STEPS}.measure:decoder", options, {"trained": trained, **footage})
+    prior = Step("prior", f"{_STEPS}.narrow:prior", inputs={"labels": training.labels})
+    selections = {"": data} | {name: graph.tests(name, data.select) for name in spec.test_data}
+    tests = {name: graph.scored(selection, "test", decoders, prior) for name, selection in selections.items()}
+    held_out = graph.scored(data, "val", decoders, prior)
+    curves = {name: decoder.weights for name, decoder in decoders.items()} if spec.train.epochs else None
+    results = graph.results(tests, Learning(prior, held_out.points, training, held_out, curves), start)
 
-    models = {"student": train("student", spec.architecture)}
-    models |= {
-        baseline.name: train(baseline.name, baseline.architecture(spec.architecture)) for baseline in spec.baselines
-    }
-    results = Step(
-        "results",
-        f"{_STEPS}.results:results",
+    network = Network(spec.encoder, spec.architecture)
+    runtimes = Step(
+        "runtimes",
+        f"{_STEPS}.pack:runtimes",
+        {"network": network, "compute": spec.compute, "fast_paths": spec.fast_paths, "generated": generated},
         {
-            "datasets": _datasets(spec),
-            "metrics": spec.metrics,
-            "resamples": spec.resamples,
-            "curve_names": list(models),
-        },
-        {
-            "measures": [measured for _, measured in models.values()],
-            "curves": [trained for trained, _ in models.values()],
-            **{name: step for name, step in footage.items() if name != "weights"},
+            "weights": Weights(graph.encoder, decoders["student"].weights),
+            "training": training._replace(features=None),
+            "validation": validation._replace(features=None),
         },
     )
-    design = {"architecture": spec.architecture, **encoding}
-    model = Step(
-        "model",
-        f"{_STEPS}.pack:model",
-        {**design, "fast_paths": spec.fast_paths, "generated": spec.data.generated},
-        {"trained": models["student"][0], "select": select, "indexes": indexes, "weights": weights},
-    )
-    cost = Step(
-        "cost",
-        f"{_STEPS}.pack:cost",
-        {"architecture": spec.architecture, "compute": spec.compute},
-        {"weights": weights},
-        data=platform.node(),
-    )
-    return Plan(results, "student", model, cost, lambda: _notes(spec, select))
+    inputs = {"runtimes": runtimes, "select": data.select, "prior": prior, "means": held_out.points}
+    model = Step("model", f"{_STEPS}.pack:model", inputs=inputs)
+    options = {"architecture": spec.architecture, "compute": spec.compute}
+    cost = Step("cost", f"{_STEPS}.pack:cost", options, {"weights": graph.encoder}, data=platform.node())
+    encoded = [training.frames, validation.frames, held_out.frames, *(each.frames for each in tests.values())]
+    return Plan(results, "student", model, cost, lambda: _notes(spec, encoded))
 
 
-def _notes(spec: EgoSpec, select: Step) -> Sequence[str]:
+def _select(spec: EgoSpec, start: Path | None) -> _Selection:
+    index, frames = _index(spec.data), spec.frames.changed(cache=True)
+    options = {"dataset": spec.data, "rule": spec.split, "frames": frames, "every_frame": bool(spec.stages)}
+    inputs = {"index": index, "start": _from_stored("learnt", start) if start else None}
+    return _Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
+
+
+def _train(
+    graph: _Graph,
+    name: str,
+    architecture: Architecture,
+    first: Step | None,
+    training: Part[Step],
+    validation: Part[Step],
+) -> _Decoder:
+    spec = graph.spec
+    checks = [Step("causality", f"{_STEPS}.train:check", {"architecture": architecture})]
+    if training.features:
+        options, inputs = (
+            {"max_skipped": spec.data.max_skipped},
+            {"frames": training.frames, "features": training.features},
+        )
+        checks.append(Step("decodable", f"{_STEPS}.narrow:decodable", options, inputs, cutoff=True))
+    setup = Training(Network(spec.encoder, architecture), spec.loss, spec.augment, spec.train, spec.seed)
+    step = Step(
+        f"train_{name}",
+        f"{_STEPS}.train:train",
+        {"setup": setup, "compute": spec.compute},
+        {"checks": checks, "training": training, "validation": validation, "weights": Weights(graph.encoder, first)},
+        trains=spec.compute,
+    )
+    return _Decoder(architecture, step)
+
+
+def evaluation(spec: EgoSpec, model: Path) -> Plan:
+    encoder, architecture = EgoModel.at(model).network()
+    graph = _Graph(spec.changed(encoder=encoder), _from_stored("encoder", model, encoder=encoder))
+    learnt, decoders = (
+        _from_stored("learnt", model),
+        {"student": _Decoder(architecture, _from_stored("decoder", model))},
+    )
+    tests = {name: graph.scored(graph.tests(name, learnt), "test", decoders, learnt) for name in _datasets(spec)}
+    return Plan(graph.results(tests, Learning(learnt, learnt), model), "student")
+
+
+def _notes(spec: EgoSpec, encoded: list[Step]) -> Sequence[str]:
     """The size of the feature cache, which takes reading the labels."""
-    notes = ["The data is generated."] * spec.data.generated
+    notes = ["The data is generated."] if spec.data.generated else []
     if not spec.frames.cache:
         return notes
+    from gazeflow.ego.inputs.footage import Videos
     from gazeflow.ego.nets.encoder import FrozenEncoder
-    from gazeflow.ego.steps.select import read_selection
     from gazeflow.graph.schedule import Scheduler
 
-    scheduler = Scheduler(jobs=1)
-    scheduler.run([select])
-    count, encoder = (
-        read_selection(scheduler.cache.folder(select))["slot"].n_unique(),
-        FrozenEncoder(spec.encoder, False),
-    )
+    scheduler, encoder = Scheduler(jobs=1), FrozenEncoder(spec.encoder, fresh=False)
+    scheduler.run(encoded)
+    count = sum(Videos(folder).table.height for folder in set(map(scheduler.cache.folder, encoded)))
     each = 2 * (1 + encoder.grid**2) * encoder.width
     size = f"{count * each / 1e9:.2f} GB: {count:,} frames of {each / 1e3:.0f} KB"
     return [*notes, f"Cached features take {size}. `frames.cache: false` stores none."]
@@ -116,4 +212,5 @@ def _notes(spec: EgoSpec, select: Step) -> Sequence[str]:
 
 def inspection(spec: EgoSpec) -> Step:
     options = {"datasets": _datasets(spec), "rule": spec.split}
-    return Step("inspect", f"{_STEPS}.inspect:inspect", options, {"indexes": _indexes(spec)})
+    indexes = [_index(dataset) for dataset in _datasets(spec).values()]
+    return Step("inspect", f"{_STEPS}.inspect:inspect", options, {"indexes": indexes})

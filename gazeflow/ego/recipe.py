@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.spec import EgoSpec
+from gazeflow.models.stored import StoredModel
 from gazeflow.plugin.pretrained import with_imagenet_statistics
 from gazeflow.recipe import Plan, Recipe
 
@@ -37,12 +39,20 @@ class Ego(Recipe):
 
         return EgoPredictor(folder, runtime)
 
+    def evaluation(self, spec: EgoSpec, model: Path) -> Plan:
+        from gazeflow.ego.plan import evaluation
+
+        return evaluation(spec, model)
+
+    def adopt(self, model: Path) -> dict[str, Any]:
+        return EgoModel.at(model).as_spec() | {"stages": [stage.as_dict() for stage in StoredModel.at(model).stages()]}
+
     def migrate(self, settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
         if stored_format == 1:
             settings["encoder"] = with_imagenet_statistics(settings["encoder"])
         return settings
 
     def score(self, path: Path) -> "list[Score] | None":
-        from gazeflow.ego.evaluate.tally import score_heatmaps
+        from gazeflow.ego.evaluate.score import score_heatmaps
 
         return score_heatmaps(path) if path.suffix.lower() == ".npz" else None

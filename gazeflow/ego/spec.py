@@ -5,15 +5,22 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from gazeflow.data.splits import Split
-from gazeflow.ego.contracts import EgoBaseline, EgoMetric, Encoder, Glf, Mask, TemporalBlock
+from gazeflow.ego.contracts import EgoBaseline, EgoHead, EgoMetric, Encoder, Glf, Mask, TemporalBlock
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.datasets.synthetic import SyntheticEgo
 from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, LikelihoodGain
-from gazeflow.ego.nets.architecture import Architecture, DecoderSize, Head
+from gazeflow.ego.heatmaps import COLUMNS
+from gazeflow.ego.inputs.augment import Augment
+from gazeflow.ego.nets.architecture import Architecture, DecoderSize
 from gazeflow.ego.nets.blocks import Divided, Dot
 from gazeflow.ego.nets.encoders import DinoV3
+from gazeflow.ego.nets.heads import LinearHead
+from gazeflow.ego.nets.losses import OWN_TERMS, Loss
 from gazeflow.ego.nets.masks import Lookahead
-from gazeflow.ego.options import Augment, Frames, Loss
+from gazeflow.ego.options import Frames
+from gazeflow.ego.settings import EgoModel
+from gazeflow.errors import InputError
+from gazeflow.predict.stages import columns_after
 from gazeflow.recipe import Spec, repeated_names
 from gazeflow.training.options import Train
 
@@ -39,7 +46,7 @@ class EgoSpec(Spec):
     """What the student and the teacher may see."""
     glf: Glf = Dot()
     """Global-local focusing."""
-    head: Head = Head()
+    head: EgoHead = LinearHead()
     """From tokens to the heatmap."""
     loss: Loss = Loss()
     """What training minimises."""
@@ -60,11 +67,22 @@ class EgoSpec(Spec):
         yield from self.architecture.conflicts()
         yield from repeated_names("baselines", self.baselines)
         yield from repeated_names("metrics", self.metrics)
-        if self.frames.cache and (self.augment.flip or self.augment.crop < 1):
-            yield "augment", "cached features cannot be cropped or mirrored. Set `frames.cache: false`."
+        yield from repeated_names("loss.terms", self.loss.terms)
+        for name in (term.name for term in self.loss.terms if term.name in OWN_TERMS):
+            yield "loss.terms", f"'{name}' is the name of one of the recipe's own terms"
+        if "" in self.test_data:
+            yield "test_data", "each data set needs a name"
+        if self.start:
+            yield from EgoModel.at(self.start).mismatches(self.encoder, self.architecture)
+        try:
+            columns_after(self.stages, COLUMNS)
+        except InputError as error:
+            yield "stages", str(error)
+        if self.frames.cache and self.augment.in_order():
+            yield "augment", "cached features cannot be augmented. Set `frames.cache: false`."
         if self.frames.phases > self.frames.stride:
             yield "frames.phases", "can be at most `frames.stride`"
-        if not (self.loss.student or self.loss.teacher):
+        if not (self.loss.student or self.loss.teacher or any(term.weight for term in self.loss.terms)):
             yield "loss", "no term uses the labels"
         if self.train.batch_size < self.compute.devices * self.compute.nodes:
             yield "train.batch_size", "each device needs at least one sample"

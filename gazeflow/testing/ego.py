@@ -1,16 +1,18 @@
 """The checks of the ego recipe's kinds."""
 
-import json
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from gazeflow import api
+from gazeflow.ego.contracts import Clip, EgoAugmentation, EgoHead, EgoLossTerm
 from gazeflow.ego.evaluate.tally import Tally, summarise
-from gazeflow.ego.heatmaps import label_maps, mean_label_map
-from gazeflow.ego.nets.architecture import DecoderSize, Head
+from gazeflow.ego.heatmaps import gaze_points, label_maps, mean_label_map
+from gazeflow.ego.inputs.augment import augmented
+from gazeflow.ego.nets.architecture import DecoderSize
 from gazeflow.ego.nets.blocks import Divided, Dot
 from gazeflow.ego.nets.masks import Causal, ExactHorizon, Lookahead
 from gazeflow.testing.exercise import exercise, random_pixels, require, seeded
@@ -19,18 +21,17 @@ _SMALL = api.Architecture(
     temporal=Divided(),
     mask=Lookahead(horizon=2),
     glf=Dot(),
-    head=Head(),
     decoder=DecoderSize(width=16, layers=2, heads=2, context=4),
 )
 
 
 @exercise.register
 def _(dataset: api.VideoDataset) -> Any:
-    from gazeflow.ego.steps.index import index, read_frames
+    from gazeflow.ego.steps.index import index, read_checks, read_frames
 
     with tempfile.TemporaryDirectory() as folder:
         index(Path(folder), dataset)
-        dataset.stop_on(json.loads((Path(folder) / "check.json").read_text())["findings"])
+        dataset.stop_on(read_checks(Path(folder))["findings"])
         frames = read_frames(Path(folder)).filter("valid")
     require(frames.height, f"no frame of '{dataset.name}' has valid gaze")
     return frames.rows()
@@ -40,9 +41,15 @@ def _(dataset: api.VideoDataset) -> Any:
 def _(metric: api.EgoMetric) -> Any:
     gaze, guess = np.random.default_rng(0).uniform(size=(2, 20, 2))
     tally = Tally([metric], mean_label_map(gaze))
-    tally.add(label_maps(guess).astype(float), gaze)
+    if metric.of_points:
+        tally.add_points(guess, gaze_points(label_maps(guess))[1], gaze)
+    else:
+        tally.add(label_maps(guess).astype(float), gaze)
+    require(tally.parts, f"'{metric.name}' measured nothing. A metric `of_points` is given no heatmaps.")
     values = summarise([metric], tally.measured(), {name: array.mean(0) for name, array in tally.measured().items()})
     require(values and np.isfinite(list(values.values())).all(), f"'{metric.name}' gave {values} for ordinary heatmaps")
+    for name, (low, high) in metric.limits.items():
+        require(low <= values.get(name, low) <= high, f"'{metric.name}' gave a {name} beyond its own limits")
     return values
 
 
@@ -70,6 +77,55 @@ def _(mask: api.Mask) -> Any:
 @exercise.register
 def _(baseline: api.EgoBaseline) -> Any:
     return _decode(baseline.architecture(_SMALL))
+
+
+@exercise.register
+def _(head: EgoHead) -> Any:
+    return _decode(_SMALL.changed(head=head))
+
+
+@exercise.register
+def _(term: EgoLossTerm) -> Any:
+    return loss_and_gradient(term, _SMALL.head)
+
+
+def loss_and_gradient(term: EgoLossTerm, head: EgoHead) -> Any:
+    """A term that reads a head's own outputs is checked with that head."""
+    import torch
+
+    from gazeflow.ego.nets.decoder import Decoder
+    from gazeflow.ego.nets.losses import Loss
+    from gazeflow.ego.nets.task import EgoTask, padded_window
+
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    # Shorter than a window, so that the term meets padding too.
+    sample = padded_window(rng.standard_normal((4, 10, 8), np.float32), rng.random((4, 2)), np.arange(4) > 0, 5, 2)
+    batch = SimpleNamespace(**{name: torch.from_numpy(np.stack([array] * 2)) for name, array in sample.items()})
+    task = EgoTask(Decoder(_SMALL.changed(head=head), features=8, grid=3), Loss(terms=[term]), 1, lambda *_: sample)
+    total = task(batch)[term.name].total
+    require(total.isfinite(), f"'{term.name}' is not finite on every frame, scored or not")
+    require(total.requires_grad, f"'{term.name}' has no gradient, so it would train nothing")
+    (gradient,) = torch.autograd.grad(total, task.decoder.position)
+    require(gradient.isfinite().all() and gradient.any(), f"the gradient of '{term.name}' is zero or not finite")
+    return [total.item(), gradient.numpy()]
+
+
+@exercise.register
+def _(augmentation: EgoAugmentation) -> Any:
+    """A white spot lies under the gaze. Wherever it can still be made out afterwards, the gaze must be on it."""
+    frames, results = np.full((3, 64, 64, 3), 40, np.uint8), []
+    frames[:, 21:27, 15:21] = 255
+    for seed in range(20):
+        given = Clip(frames.copy(), np.array([[18 / 64, 24 / 64]] * 2 + [[np.nan, np.nan]]))
+        clip = augmented(given, [augmentation], np.random.default_rng(seed))
+        results.append(tuple(clip))
+        grey = clip.frames[0].mean(-1)
+        spot = np.argwhere(grey > (np.median(grey) + grey.max()) / 2)[:, ::-1] / grey.shape[::-1]
+        if len(spot) and np.ptp(spot, axis=0).max() < 0.3 and (np.abs(clip.gaze[0] - 0.5) <= 0.5).all():
+            distance = np.abs(spot.mean(0) - clip.gaze[0]).max()
+            require(distance < 0.08, f"'{augmentation.name}' moved the pixels and the gaze differently")
+    return results
 
 
 def _decode(architecture: api.Architecture) -> Any:

@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import zlib
 
 import numpy as np
 
-from tests.files import save, video
+from tests.files import numbered_frames, save, video
 
 FRAMES, WIDTH, HEIGHT = 30, 64, 48
 _EPOCH_NS = 1_728_546_105_870_000_001
@@ -13,6 +14,14 @@ _EPOCH_NS = 1_728_546_105_870_000_001
 
 def planted(frame):
     return np.stack([0.1 + 0.01 * np.asarray(frame), 0.3 + 0.005 * np.asarray(frame)], -1)
+
+
+def own_video(path, count=FRAMES, **options):
+    """Numbered frames under a mark of this file's own, so that it is not taken for a copy of another."""
+    frames = numbered_frames(count)
+    for frame in frames:
+        frame[:8] = np.random.default_rng(zlib.crc32(path.name.encode())).integers(256, size=(8, 3)).repeat(8, 0)
+    return video(path, frames, **options)
 
 
 def _uneven_times():
@@ -32,7 +41,7 @@ def egtea(root, glc_lists=False):
         lines.append("\t".join(["Time", "Type", "Trial", *eyes, "Frame", "Aux1", f"{'L' if old else 'B'} Event Info"]))
         for split, first in (("train", 21), ("test", 1501)):
             name = f"{session}-{first * 42}-{first * 42 + 1250}-F{first:06d}-F{first + FRAMES:06d}"
-            video(root / "cropped_clips" / session / f"{name}.mp4", FRAMES)
+            own_video(root / "cropped_clips" / session / f"{name}.mp4")
             lists[split].append(f"{session}/{name}.mp4" if glc_lists else f"{name} 1 2 3")
             for frame in range(FRAMES):
                 row, (x, y) = first - 1 + frame, planted(frame) * [1280, 960]
@@ -65,13 +74,13 @@ def _ego4d_gaze(root, uid, seconds):
 
 def ego4d(root):
     for uid in ("aa-1", "bb-2", "cc-3"):
-        video(root / f"{uid}.mp4", FRAMES, rate=30)
+        own_video(root / f"{uid}.mp4", rate=30)
         _ego4d_gaze(root, uid, 1)
 
 
 def ego4d_clips(root):
     for uid in ("aa-1", "bb-2", "cc-3"):
-        video(root / f"clips/{uid}/{uid}_t2_t3.mp4", FRAMES, rate=30)
+        own_video(root / f"clips/{uid}/{uid}_t2_t3.mp4", rate=30)
         _ego4d_gaze(root, uid, 4)
     save(root / "train_ego4d_gaze.csv", "aa-1/aa-1_t2_t3.mp4\nbb-2/bb-2_t2_t3.mp4\n")
     save(root / "test_ego4d_gaze.csv", "cc-3/cc-3_t2_t3.mp4\n")

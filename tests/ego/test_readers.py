@@ -111,7 +111,7 @@ def test_units_origin_and_offset(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("finding", "row"), [("pixels", lambda n: (n / 10, 30, 20)), ("overlap", lambda n: (100 * n, 0.5, 0.5))]
+    ("finding", "row"), [("pixels", lambda n: (n / 10, 30, 20)), ("overlap", lambda n: (100 * n, 0.5, n / 20))]
 )
 def test_labels_that_look_wrong_stop_a_run(cli, tmp_path, finding, row):
     spec = tiny.written(tiny.ego(one_recording(tmp_path, map(row, range(20)))))

@@ -13,8 +13,8 @@ from gazeflow.ego.evaluate.tally import Tally, summarise
 from gazeflow.ego.heatmaps import gaze_points, label_maps
 from gazeflow.ego.nets.decoder import Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
-from gazeflow.ego.nets.task import EgoTask, kl_divergence, padded_window
-from gazeflow.ego.options import Loss
+from gazeflow.ego.nets.losses import Loss, kl_divergence
+from gazeflow.ego.nets.task import EgoTask, padded_window
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train
@@ -90,6 +90,7 @@ def test_the_loss_is_three_divergences_over_scored_frames_with_a_detached_teache
         inputs=torch.randn(1, 5, 10, 8, requires_grad=True),
         present=torch.ones(1, 5, dtype=torch.bool),
         label=torch.from_numpy(label_maps(np.full((3, 2), 0.4)))[None],
+        gaze=torch.full((1, 3, 2), 0.4),
         scored=torch.tensor([[True, False, True]]),
     )
     terms = EgoTask(decoder, Loss(), 1, None)(batch)

@@ -10,11 +10,18 @@ import pytest
 import torch
 
 import gazeflow
+from gazeflow.ego.heatmaps import gaze_points
+from gazeflow.ego.inputs.augment import Augment
+from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.inputs.windows import Windows
 from gazeflow.ego.nets.decoder import probabilities
+from gazeflow.graph.schedule import Scheduler
+from gazeflow.graph.step import in_order
 from gazeflow.media.video import probe
 from gazeflow.runtimes.engines import import_onnxruntime
+from gazeflow.spec.load import load_study
 from tests import tiny
-from tests.files import save
+from tests.files import save, video
 
 
 def test_the_run_folder(ego_run):
@@ -112,29 +119,26 @@ def test_without_the_feature_cache_results_are_the_same_and_augmentation_is_open
 
 
 def test_crops_and_flips_move_the_label_with_the_pixels(tmp_path):
-    from gazeflow.ego.heatmaps import gaze_points
-    from gazeflow.ego.inputs.footage import Footage
-    from gazeflow.ego.options import Augment
-    from gazeflow.ego.spec import EgoSpec
-    from gazeflow.ego.steps import index, select, train
-    from tests.files import video
-
     frame = np.zeros((64, 96, 3), np.uint8)
     frame[22:26, 34:38] = 255
-    for name in "abc":
-        video(tmp_path / f"{name}.mp4", [frame] * 12, rate=10)
-    save(tmp_path / "gaze.csv", "time,x,y\n" + "".join(f"{n / 10},0.375,0.375\n" for n in range(12)))
+    for count, name in enumerate("abc", 12):
+        video(tmp_path / f"{name}.mp4", [frame] * count, rate=10)
+    save(tmp_path / "gaze.csv", "time,x,y\n" + "".join(f"{n / 10},0.375,0.375\n" for n in range(14)))
     table = save(tmp_path / "table.csv", "video,gaze\n" + "".join(f"{name}.mp4,gaze.csv\n" for name in "abc"))
-    spec = EgoSpec.model_validate(tiny.ego(table) | {"frames": {"stride": 3, "protocol": "glc"}})
-    index.index(tmp_path, spec.data)
-    select.select(tmp_path, [tmp_path], {"": spec.data}, spec.split, spec.frames)
-    footage = Footage(tmp_path, [tmp_path])
-    assert footage.sequences("test")[0]["frame"].to_list() == [0, 9, *[11] * 6]
-    windows = train.Windows(footage, spec.architecture, 0, Augment(flip=True, crop=0.8), 64)
+    changes = {"frames.protocol": "glc", "frames.cache": False, "data.intended": ["piled"]}
+    spec, scheduler = load_study(tiny.ego(table), changes).spec, Scheduler()
+    (train,) = (step for step in in_order([spec.recipe.plan(spec).results]) if step.trains)
+    scheduler.run(train.parents)
+    parts = train.inputs_as(scheduler.cache.folder)
+    assert Footage(parts["validation"]).table["slot"].to_list() == [0, 1, *[2] * 6]
+    augmentations = Augment(flip=True, crop=0.8).in_order()
+    windows, spots = Windows(Footage(parts["training"]), spec.architecture, 0, 64, augmentations), set()
     for seed in range(6):
         sample = windows(0, np.random.default_rng(seed))
         spot = np.argwhere(sample["inputs"][0, ..., 0] > 128).mean(0)[::-1] + 0.5
         assert 64 * gaze_points(sample["label"])[0][0] == pytest.approx(spot, abs=1.5)
+        spots.add((spot[0] > 32, round(spot[1])))
+    assert len({right for right, _ in spots}) == 2 < len(spots)
 
 
 def test_test_labels_change_no_weight_and_subsets_come_from_a_table(videos, ego_run, tmp_path):

@@ -3,15 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from gazeflow.data.dataset import Dataset
 from gazeflow.data.skips import Skips
 
 if TYPE_CHECKING:
     from gazeflow.media.video import VideoInfo
+
+FrameSize = Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=2, max_length=2)] | None
 
 
 class Recording(NamedTuple):
@@ -22,12 +25,16 @@ class Recording(NamedTuple):
     split: str | None = None
     """`train`, `val` or `test`, if the data set comes split."""
     group: str | None = None
-    """The person or session, which is never split and is resampled whole. The default is the recording itself."""
+    """The person, if the data names one. They stay in one split, and are known by this id in other data sets too."""
     subset: str | None = None
     where: str = ""
     """The file and line that list it, for messages."""
     span: tuple[float, float] | None = None
     """Use only these seconds of the video."""
+    session: str | None = None
+    """What stays in one split if no person does. The default is the recording itself."""
+    offset_s: float = 0.0
+    """Added to the time of each of its gaze samples."""
 
 
 class Gaze(NamedTuple):
@@ -41,6 +48,10 @@ class Gaze(NamedTuple):
     """Each frame's time, if the tracker records it. The default is the video's own seconds since its first frame."""
     subset: np.ndarray | None = None
     """(N,) names of subsets to report apart."""
+    end_s: np.ndarray | None = None
+    """(N,), if each row holds from its time until this one, as a fixation does."""
+    blank_frames: np.ndarray | None = None
+    """The numbers of frames that show no scene, and so are not valid."""
 
 
 class VideoDataset(Dataset):

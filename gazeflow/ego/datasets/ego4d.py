@@ -14,6 +14,7 @@ from gazeflow.ego.datasets.align import nearest, times_of_frames
 from gazeflow.ego.datasets.clip_lists import ListedClips
 from gazeflow.ego.datasets.contract import Gaze, Recording
 from gazeflow.errors import InputError
+from gazeflow.media.files import files_under
 from gazeflow.threads import shared_between_threads
 
 if TYPE_CHECKING:
@@ -44,10 +45,10 @@ class Ego4D(ListedClips):
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         root, _ = find_root(self.path, ["gaze/*.csv"], "Ego4D's gaze subset")
-        videos = {file.stem: file for file in sorted(root.rglob("*.mp4"))}
+        videos = {file.stem: file for file in files_under(root) if file.suffix == ".mp4"}
         listed: list[tuple[str, str | None, str]] = list(self.listed(["{}_ego4d*.csv", "{}*.csv", "{}*.txt"]))
         if not listed:
-            uids = sorted(file.stem for file in root.glob("gaze/*.csv") if file.stem != "manifest")
+            uids = sorted(file.stem for file in root.glob("gaze/[!.]*.csv") if file.stem != "manifest")
             clips = [(name, clip["uid"]) for name in videos if (clip := _CLIP.fullmatch(name))]
             names = {
                 uid: [name for name, own in clips if own == uid] or self._clips(uid, videos.get(uid)) for uid in uids
@@ -59,7 +60,8 @@ class Ego4D(ListedClips):
             # A listed clip that nobody has cut out is read from the whole video.
             span = (float(clip["start"]), float(clip["end"])) if clip and name not in videos else None
             video = videos.get(name) or videos.get(uid, root / f"{uid}.mp4")
-            yield Recording(name, video, root / "gaze" / f"{uid}.csv", split, uid, where=where, span=span)
+            # The download does not say who wore the camera. The video's id, which is unique, stands for them.
+            yield Recording(name, video, root / "gaze" / f"{uid}.csv", split, uid, where=where, span=span, session=uid)
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         assert video is not None

@@ -28,19 +28,23 @@ class Egtea(ListedClips):
     name = "egtea"
     split_shares_groups = True
 
+    def people_of(self) -> str:
+        return self.cohort or self.name
+
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         root, _ = find_root(self.path, ["cropped_clips/*/*.mp4"], "EGTEA Gaze+")
         gaze_files = {file.stem.removesuffix("-GazeData"): file for file in sorted((root / "gaze_data").rglob("*.txt"))}
         listed: list[tuple[str, str | None, str]] = list(self.listed(["{}_split1.txt", "{}_gaze*.csv", "{}*.csv"]))
         for name, split, where in listed or [
-            (f.stem, None, str(f)) for f in sorted(root.glob("cropped_clips/*/*.mp4"))
+            (f.stem, None, str(f)) for f in sorted(root.glob("cropped_clips/*/[!.]*.mp4"))
         ]:
             if not (clip := _CLIP.fullmatch(name)):
                 skips.add(where, "not the name of a clip", name)
                 continue
             session = clip["session"]
             gaze = gaze_files.get(session, root / "gaze_data" / f"{session}.txt")
-            yield Recording(name, root / "cropped_clips" / session / f"{name}.mp4", gaze, split, session, where=where)
+            video, person = root / "cropped_clips" / session / f"{name}.mp4", session.partition("-")[0]
+            yield Recording(name, video, gaze, split, person, where=where, session=session)
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         clip = _CLIP.fullmatch(recording.name)

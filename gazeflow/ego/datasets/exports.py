@@ -1,10 +1,12 @@
-"""Finds the recordings in a folder of eye-tracker exports."""
+"""Finds the recordings in a folder of eye-tracker exports, and who wore the tracker."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.errors import InputError
+from gazeflow.media.files import files_under
 
 
 class Exports(VideoDataset):
@@ -13,8 +15,19 @@ class Exports(VideoDataset):
 
     def find(self, pattern: str) -> Iterator[tuple[str, Path]]:
         """Each matching file, with a name for the recording that it belongs to."""
-        files = sorted(self.path.rglob(pattern))
+        files = [file for file in files_under(self.path) if file.match(pattern)] if self.path.is_dir() else []
         if not files:
             raise InputError(f"{self.path} is not a folder with a {self.name} recording: it holds no '{pattern}'")
         for file in files:
             yield self.path.name if file.parent == self.path else file.parent.relative_to(self.path).as_posix(), file
+
+
+def wearer(path: Path, *keys: str) -> str | None:
+    """The first of these keys that has a value in a JSON file, if there is such a file."""
+    if not path.exists():
+        return None
+    try:
+        facts = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path}: cannot read who wore the tracker: {error}. Restore the file or remove it.") from None
+    return next((name for key in keys if facts.get(key) is not None and (name := str(facts[key]).strip())), None)

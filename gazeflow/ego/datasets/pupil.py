@@ -1,15 +1,16 @@
 """Pupil Labs' recordings and exports."""
 
+import ast
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
 
 from gazeflow.data.skips import Skips
-from gazeflow.ego.datasets.contract import Gaze, Recording
-from gazeflow.ego.datasets.exports import Exports
+from gazeflow.ego.datasets.contract import FrameSize, Gaze, Recording
+from gazeflow.ego.datasets.exports import Exports, wearer
 from gazeflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,19 +18,19 @@ if TYPE_CHECKING:
     from gazeflow.media.video import VideoInfo
 
 _NEON_SIZE, _INVISIBLE_SIZE = (1600, 1200), (1088, 1080)
+_BLINK = [("event_type", "<i4"), ("start_timestamp_ns", "<i8"), ("end_timestamp_ns", "<i8")]
 
 
 class PupilNeon(Exports):
-    """Pupil Neon's native recordings. Each part of a recording is read on its own, and all stay in one split."""
+    """Pupil Neon's native recordings. Each part is read on its own, and all stay in one split. Blinks are not valid."""
 
     name = "pupil_neon"
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, video in self.find("Neon Scene Camera v1 ps*.mp4"):
             part = video.stem.rpartition(" ")[2]
-            yield Recording(
-                name if part == "ps1" else f"{name}/{part}", video, video.parent, group=name, where=str(video)
-            )
+            own = name if part == "ps1" else f"{name}/{part}"
+            yield Recording(own, video, video.parent, group=_wearer(video), where=str(video), session=name)
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         assert video and recording.video
@@ -46,7 +47,9 @@ class PupilNeon(Exports):
                 xy[np.flatnonzero(_binary(worn, "u1")[:count] == 0)] = np.nan
             times.append(time[:count])
             points.append(xy)
-        return _from_nanoseconds(np.concatenate(times), np.concatenate(points) / [video.width, video.height], frames)
+        time_ns, xy = np.concatenate(times), np.concatenate(points) / [video.width, video.height]
+        xy[_blinking(recording.gaze, time_ns)] = np.nan
+        return _from_nanoseconds(time_ns, xy, frames)
 
 
 class PupilCloud(Exports):
@@ -54,16 +57,16 @@ class PupilCloud(Exports):
 
     name = "pupil_cloud"
 
-    frame_size: list[int] | None = Field(default=None, min_length=2, max_length=2)
+    frame_size: FrameSize = None
     """The scene camera's width and height in pixels, if the video has been resized or is absent."""
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, gaze in self.find("gaze.csv"):
-            videos = sorted(gaze.parent.glob("*.mp4"))
+            videos = sorted(gaze.parent.glob("[!.]*.mp4"))
             if len(videos) > 1:
                 skips.add(str(gaze.parent), "more than one video, so the scene video is not known")
             else:
-                yield Recording(name, videos[0] if videos else None, gaze, where=str(gaze))
+                yield Recording(name, videos[0] if videos else None, gaze, group=_wearer(gaze), where=str(gaze))
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         from gazeflow.data.tables import read_table
@@ -78,7 +81,7 @@ class PupilCloud(Exports):
         if "blink" in table:
             xy[np.isfinite(table.numbers("blink"))] = np.nan
         frames = _frame_table(recording.gaze.with_name("world_timestamps.csv"), "timestamp [ns]").nanoseconds("time")
-        return _from_nanoseconds(table.nanoseconds("time"), xy, frames)
+        return _without_filler(_from_nanoseconds(table.nanoseconds("time"), xy, frames), recording, video)
 
 
 class PupilPlayer(Exports):
@@ -92,9 +95,8 @@ class PupilPlayer(Exports):
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, gaze in self.find("gaze_positions.csv"):
             # Player numbers the exports of one recording: RECORDING/exports/000.
-            yield Recording(
-                name, gaze.with_name("world.mp4"), gaze, group=name.partition("exports/")[0] or None, where=str(gaze)
-            )
+            session = name.partition("exports/")[0] or self.path.name
+            yield Recording(name, gaze.with_name("world.mp4"), gaze, where=str(gaze), session=session)
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         from gazeflow.data.tables import read_table
@@ -111,10 +113,32 @@ class PupilPlayer(Exports):
                 frames = np.load(listed, allow_pickle=False).astype(float).ravel()
             except (OSError, ValueError, EOFError) as error:
                 raise InputError(f"{listed}: cannot read these timestamps: {error}") from None
-        return Gaze(table.numbers("time"), xy, frames)
+        return _without_filler(Gaze(table.numbers("time"), xy, frames), recording, video)
 
 
-def _binary(path: Path, dtype: str) -> np.ndarray:
+def _wearer(file: Path) -> str | None:
+    return wearer(file.with_name("info.json"), "wearer_id", "wearer_name")
+
+
+def _without_filler(gaze: Gaze, recording: Recording, video: "VideoInfo | None") -> Gaze:
+    from gazeflow.ego.datasets.filler import filler_frames
+
+    return gaze._replace(blank_frames=filler_frames(recording.video, video)) if recording.video and video else gaze
+
+
+def _blinking(folder: Path, time_ns: np.ndarray) -> np.ndarray:
+    """Which of these times lie in a blink that a Neon recording lists. Its gaze goes on through them."""
+    layout = folder / "blinks.dtype"
+    try:
+        record = np.dtype(ast.literal_eval(layout.read_text()) if layout.exists() else _BLINK)
+        blinks = np.concatenate([np.zeros(0, record), *(_binary(raw, record) for raw in folder.glob("blinks ps*.raw"))])
+        starts, ends = np.sort(blinks["start_timestamp_ns"]), np.sort(blinks["end_timestamp_ns"])
+    except (OSError, SyntaxError, ValueError, TypeError, IndexError) as error:
+        raise InputError(f"{layout} does not describe blinks with a start and an end: {error}") from None
+    return np.searchsorted(starts, time_ns, "right") > np.searchsorted(ends, time_ns, "left")
+
+
+def _binary(path: Path, dtype: Any) -> np.ndarray:
     try:
         return np.fromfile(path, dtype)
     except OSError as error:

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 FRAME_RATE = 12
 
 
+class _Scenes(VideoTable):
+    """A scene is the same at any length, so it is known by its name as a person would be."""
+
+    def recordings(self, skips: Skips) -> Iterable[Recording]:
+        return [recording._replace(group=recording.name) for recording in super().recordings(skips)]
+
+
 class SyntheticEgo(VideoDataset):
     """Table-top scenes with head motion, a reaching hand and gaze that leads it, as video at 12 frames a second."""
 
@@ -30,6 +37,9 @@ class SyntheticEgo(VideoDataset):
     """The length of each."""
     seed: int = Field(default=0, ge=0)
     """Of the scenes."""
+
+    def people_of(self) -> str:
+        return f"{self.cohort} {self.name} {self.seed}"
 
     def materialise(self, folder: Path) -> VideoDataset:
         from gazeflow.ego.datasets.tabletop import tabletop
@@ -57,7 +67,7 @@ class SyntheticEgo(VideoDataset):
             return f"{name}.mp4,{name}.csv\n"
 
         (folder / "recordings.csv").write_text("video,gaze\n" + "".join(ordered_map(record, range(self.videos))))
-        return VideoTable(path=folder / "recordings.csv")
+        return _Scenes(path=folder / "recordings.csv")
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         raise TypeError("read the data set that `materialise` returns")

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from pydantic import Field
 
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
-from gazeflow.data.splits import SUBJECT_HEADERS, read_split
-from gazeflow.ego.datasets.align import times_of_frames
-from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
+from gazeflow.data.splits import SESSION_HEADERS, SUBJECT_HEADERS, read_split, split_header
+from gazeflow.ego.datasets.align import spans_of_frames, typical_interval
+from gazeflow.ego.datasets.contract import FrameSize, Gaze, Recording, VideoDataset
 from gazeflow.errors import InputError
 from gazeflow.plugin.options import Options
 
@@ -18,11 +19,15 @@ if TYPE_CHECKING:
     from gazeflow.data.tables import Table
     from gazeflow.media.video import VideoInfo
 
+TimeUnit = Literal["s", "ms", "us", "ns"]
 _SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_USUAL_HEADERS = {"subject": SUBJECT_HEADERS, "session": SESSION_HEADERS, "valid": ["valid", "validity"]}
+_TRUE, _FALSE = ("1", "1.0", "true", "yes", "valid"), ("0", "0.0", "false", "no", "invalid")
+_SHORTEST_FIXATION_S = 0.06
 
 
 class VideoColumns(Options):
-    """The tables' own name for each column."""
+    """The tables' own name for each column. Where `null` is allowed, it has the column ignored."""
 
     video: str = "video"
     """In the table of recordings: a path relative to it."""
@@ -32,16 +37,26 @@ class VideoColumns(Options):
     """In the table of recordings: `train`, `val` or `test`. Optional."""
     subject: str = "subject"
     """In the table of recordings: one person's recordings stay in one split. Optional."""
+    session: str | None = "session"
+    """In the table of recordings: what stays in one split if no person does. Optional."""
+    time_offset: str | None = "time_offset"
+    """In the table of recordings: added to the times of that recording's gaze. Optional."""
     subset: str = "subset"
     """In either table: results are also given for each value. Optional."""
     time: str = "time"
     """In a gaze table."""
     frame: str | None = None
-    """In a gaze table: frame numbers from 0, to use in place of `time`."""
+    """In a gaze table: frame numbers from 0, to use in place of `time` and `duration`."""
     x: str = "x"
     """In a gaze table. An empty cell is a moment without gaze."""
     y: str = "y"
     """In a gaze table."""
+    duration: str | None = "duration"
+    """In a gaze table that lists fixations: how long each lasts from its `time`. Optional."""
+    confidence: str | None = "confidence"
+    """In a gaze table: see `min_confidence`. Optional."""
+    valid: str | None = "valid"
+    """In a gaze table: true or false, 1 or 0, or see `valid_values`. Optional."""
 
 
 class VideoTable(TextFormat, VideoDataset):
@@ -55,72 +70,162 @@ class VideoTable(TextFormat, VideoDataset):
     """Column names, if they differ."""
     unit: Literal["fraction", "pixels"] = "fraction"
     """Of x and y: 0..1, or pixels of the upright video."""
+    frame_size: FrameSize = None
+    """The width and height that the pixels refer to, if the video has been resized since."""
     origin: Literal["top_left", "bottom_left", "centre"] = "top_left"
     """Where x and y are 0. From the bottom, y runs up; from the centre, it runs down."""
     x_sign: Literal[1, -1] = 1
     """-1 mirrors x about the frame's middle."""
     y_sign: Literal[1, -1] = 1
     """-1 mirrors y about the frame's middle."""
-    time_unit: Literal["s", "ms", "us", "ns"] = "s"
+    time_unit: TimeUnit = "s"
     """Of the time column."""
+    duration_unit: TimeUnit | None = None
+    """Of the duration column, if it is not `time_unit`."""
+    offset_unit: TimeUnit | None = None
+    """Of the column of offsets. Needed unless `time_unit` is seconds, since both are then plausible."""
     time_origin: Literal["video", "first_sample"] = "video"
     """`video`: time 0 is the first frame. `first_sample`: the first gaze sample is taken at the first frame."""
+    min_confidence: float = Field(default=0.6, ge=0)
+    """Samples with a lower confidence are not valid."""
+    valid_values: list[str | int] | None = Field(default=None, min_length=1)
+    """What the `valid` column holds for a good sample, such as `[Fixation]` for a column of events."""
 
     def files(self) -> Iterable[str | Path]:
         listed = [file for recording in self.recordings(Skips()) for file in (recording.video, recording.gaze) if file]
         return [*super().files(), *listed]
 
-    def _read(self, path: Path, required: list[str], optional: list[str], skips: Skips) -> "Table":
+    def _read(self, path: Path, required: list[str], optional: list[str], skips: Skips, **headers: str) -> "Table":
         from gazeflow.data.tables import read_table
 
-        names = self.columns.as_dict()
+        names = self.columns.as_dict() | headers
+        optional = [key for key in optional if names[key]]
         # A column that the spec names must be there: a typo would otherwise drop the people or the split unnoticed.
         required = required + [key for key in optional if names[key] != key and key != "subset"]
-        if names["subject"] == "subject":
-            names["subject"] = SUBJECT_HEADERS
+        names |= {key: usual for key, usual in _USUAL_HEADERS.items() if names[key] == key}
         wanted = [{key: names[key] for key in keys} for keys in (required, optional)]
         return read_table(path, wanted[0], wanted[1], skips, self.decimal, self.encoding)
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
-        table = self._read(self.path, ["video", "gaze"], ["split", "subject", "subset"], skips)
-        columns = [table.text(name) for name in ("video", "gaze", "split", "subject", "subset")]
-        has_split, has_subject = any(columns[2]), any(columns[3])
-        stems = [(video or "").replace("\\", "/").rpartition(".")[0] for video in columns[0]]
-        # Names drop the extension unless that alone tells two videos apart.
-        distinct = len(set(stems)) == len(set(columns[0])) and all(
-            s or not v for s, v in zip(stems, columns[0], strict=True)
-        )
-        for row, (video, gaze, split, subject, subset) in enumerate(zip(*columns, strict=True)):
-            if not (video and gaze) or (has_subject and not subject):
-                skips.add(table.where(row), "no subject" if video and gaze else "no video or gaze file named")
+        required, optional = ["video", "gaze"], ["split", "subject", "session", "subset", "time_offset"]
+        table = self._read(self.path, required, optional, skips)
+        if header := split_header(table):
+            table = self._read(self.path, required, optional, Skips(), split=header)
+        names, offsets = _names(table.text("video")), self._offsets(table)
+        has_split, has_subject = any(table.text("split")), any(table.text("subject"))
+        for row, cells in enumerate(table.cells.iter_rows(named=True)):
+            where, split, subject = table.where(row), cells.get("split"), cells.get("subject")
+            if not (cells["video"] and cells["gaze"]):
+                skips.add(where, "no video or gaze file named")
+            elif has_subject and not subject:
+                skips.add(where, "no subject")
             elif has_split and not read_split(split):
-                skips.add(table.where(row), "split is not train, val or test", split or "empty")
+                skips.add(where, "split is not train, val or test", split or "empty")
+            elif np.isnan(offsets[row]):
+                skips.add(where, "time offset is not a number", cells["time_offset"])
             else:
-                files = Path(beside(self.path, video)), Path(beside(self.path, gaze))
-                name = stems[row] if distinct else video
                 yield Recording(
-                    name, *files, read_split(split), subject and subject.casefold(), subset, table.where(row)
+                    names[row],
+                    video=Path(beside(self.path, cells["video"])),
+                    gaze=Path(beside(self.path, cells["gaze"])),
+                    split=read_split(split),
+                    group=subject and subject.casefold(),
+                    subset=cells.get("subset"),
+                    where=where,
+                    session=cells.get("session"),
+                    offset_s=offsets[row],
                 )
+
+    def _offsets(self, table: "Table") -> np.ndarray:
+        """In seconds: 0 for an empty cell, and NaN for text."""
+        if "time_offset" not in table:
+            return np.zeros(len(table))
+        offsets = table.numbers("time_offset")
+        offsets = np.where(table.unreadable("time_offset", offsets), np.nan, np.nan_to_num(offsets))
+        if offsets.any() and self.time_unit != "s" and not self.offset_unit:
+            raise InputError(
+                f"{self.path}: is '{self.columns.time_offset}' in seconds, or in {self.time_unit} as the gaze is? "
+                "Set `offset_unit` on the data set."
+            )
+        return offsets * _SECONDS[self.offset_unit or "s"]
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         assert video is not None
         clock = "frame" if self.columns.frame else "time"
-        table = self._read(recording.gaze, [clock, "x", "y"], ["subset"], skips)
+        table = self._read(recording.gaze, [clock, "x", "y"], ["subset", "duration", "confidence", "valid"], skips)
         if self.columns.subset != "subset" and "subset" not in table and recording.subset is None:
             raise InputError(f"{recording.gaze}: neither this table nor {self.path.name} gives '{self.columns.subset}'")
         time, x, y = (table.numbers(name) for name in (clock, "x", "y"))
         for row in np.flatnonzero(np.isnan(time) | table.unreadable("x", x) | table.unreadable("y", y)).tolist():
             skips.add(table.where(row), f"{clock}, x or y is not a number")
-        xy = np.stack([x, y], 1) / ([video.width, video.height] if self.unit == "pixels" else 1)
-        xy = xy + 0.5 if self.origin == "centre" else xy
-        mirrored = [self.x_sign < 0, (self.y_sign < 0) != (self.origin == "bottom_left")]
-        xy = np.where(mirrored, 1 - xy, xy)
+        xy = self._from_top_left(np.stack([x, y], 1), video)
+        xy[self._weak(table, skips) | self._marked_invalid(table)] = np.nan
         subset = np.array(table.text("subset"), object) if "subset" in table else None
-        if not self.columns.frame:
-            first = np.nanmin(time, initial=np.inf) if self.time_origin == "first_sample" else 0
-            return Gaze((time - first) * _SECONDS[self.time_unit], xy, subset=subset)
-        # A frame without a row must not borrow its neighbour's, so it gets an empty one.
-        absent = np.setdiff1d(np.arange(len(video.times)), time) if np.any(time < len(video.times)) else np.zeros(0)
-        subset = None if subset is None else np.concatenate([subset, np.full(len(absent), None)])
-        xy = np.vstack([xy, np.full((len(absent), 2), np.nan)])
-        return Gaze(times_of_frames(np.concatenate([time, absent]), video.times), xy, subset=subset)
+        if self.columns.frame:
+            start_s, end_s = spans_of_frames(time, video.times)
+            return Gaze(start_s, xy, subset=subset, end_s=end_s)
+        first = np.nanmin(time, initial=np.inf) if self.time_origin == "first_sample" else 0
+        time_s = (time - first) * _SECONDS[self.time_unit]
+        return Gaze(time_s, xy, subset=subset, end_s=self._ends(table, time_s, skips))
+
+    def _from_top_left(self, xy: np.ndarray, video: "VideoInfo") -> np.ndarray:
+        if self.unit == "pixels":
+            if video.pixel_aspect != 1 and not self.frame_size:
+                raise InputError(
+                    f"the video is shown at {video.width}×{video.height} and stored at another shape. Give the one "
+                    "that the gaze refers to as `frame_size`."
+                )
+            xy = xy / (self.frame_size or [video.width, video.height])
+        if self.origin == "centre":
+            xy = xy + 0.5
+        mirrored = [self.x_sign < 0, (self.y_sign < 0) != (self.origin == "bottom_left")]
+        return np.where(mirrored, 1 - xy, xy)
+
+    def _weak(self, table: "Table", skips: Skips) -> np.ndarray:
+        if "confidence" not in table:
+            return np.zeros(len(table), bool)
+        confidence = table.numbers("confidence")
+        unreadable = table.unreadable("confidence", confidence)
+        for row in np.flatnonzero(unreadable).tolist():
+            skips.add(table.where(row), "confidence is not a number", "`columns.confidence: null` ignores the column")
+        return unreadable | (confidence < self.min_confidence)
+
+    def _marked_invalid(self, table: "Table") -> np.ndarray:
+        if self.valid_values and "valid" not in table:
+            raise InputError(f"{table.path}: `valid_values` needs a column. Name it as `columns.valid`.")
+        if not any(table.text("valid")):
+            return np.zeros(len(table), bool)
+        marks = table.cells["valid"].str.to_lowercase().fill_null(_FALSE[0] if self.valid_values is None else "")
+        if self.valid_values:
+            return ~marks.is_in([str(value).lower() for value in self.valid_values]).to_numpy()
+        if len(unknown := (~marks.is_in([*_TRUE, *_FALSE])).arg_true()):
+            raise InputError(
+                f"{table.where(unknown[0])}: cannot tell whether '{table.cells['valid'][unknown[0]]}' is valid. "
+                "List the values that are as `valid_values`."
+            )
+        return marks.is_in(_FALSE).to_numpy()
+
+    def _ends(self, table: "Table", time_s: np.ndarray, skips: Skips) -> np.ndarray | None:
+        """When each fixation ends. None if the rows are samples, some of which repeat their fixation's duration."""
+        starts = time_s[np.isfinite(time_s)]
+        if not any(table.text("duration")) or typical_interval(starts, default=np.inf) < _SHORTEST_FIXATION_S:
+            return None
+        duration_s = table.numbers("duration") * _SECONDS[self.duration_unit or self.time_unit]
+        for row in np.flatnonzero(~(duration_s >= 0) & np.isfinite(time_s)).tolist():
+            skips.add(table.where(row), "duration is not a number from 0 up")
+        order = np.argsort(time_s)
+        overlaps = duration_s[order][:-1] > 2 * np.diff(time_s[order])
+        if 2 * overlaps.sum() > len(overlaps):
+            raise InputError(
+                f"{table.path}: most rows last until long after the next one starts. Set `duration_unit`, or if the "
+                "rows are not fixations, `columns.duration: null`."
+            )
+        return time_s + duration_s
+
+
+def _names(videos: list[str | None]) -> list[str]:
+    """The videos without their extensions, unless those alone tell two apart."""
+    paths = [video or "" for video in videos]
+    stems = [path.replace("\\", "/").rpartition(".")[0] for path in paths]
+    whole = all(stem or not path for stem, path in zip(stems, paths, strict=True))
+    return stems if whole and len(set(stems)) == len(set(paths)) else paths

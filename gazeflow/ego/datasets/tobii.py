@@ -10,7 +10,7 @@ import numpy as np
 
 from gazeflow.data.skips import Skips
 from gazeflow.ego.datasets.contract import Gaze, Recording
-from gazeflow.ego.datasets.exports import Exports
+from gazeflow.ego.datasets.exports import Exports, wearer
 from gazeflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ class TobiiGlasses3(Exports):
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, gaze in self.find("gazedata.gz"):
-            yield Recording(name, gaze.with_name("scenevideo.mp4"), gaze, where=str(gaze))
+            person = wearer(gaze.parent / "meta/participant", "name")
+            yield Recording(name, gaze.with_name("scenevideo.mp4"), gaze, group=person, where=str(gaze))
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         samples, number = [], 0

@@ -1,11 +1,12 @@
 """The ego recipe's metrics. F1, AUC and AAE follow the evaluation of Lai et al. (GLC)."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
-from gazeflow.ego.contracts import EgoMetric, ScoredFrames
-from gazeflow.ego.heatmaps import SIZE, angle_deg, gaze_points
+from gazeflow.ego.contracts import EgoMetric, NotAtHand, ScoredFrames
+from gazeflow.ego.heatmaps import SIZE, angle_deg
 from gazeflow.evaluate.ranking import ause, spearman
 
 Arrays = Mapping[str, np.ndarray]
@@ -33,6 +34,7 @@ class F1(EgoMetric):
     """Adaptive `f1`, `precision` and `recall` in percent, their `threshold`, and `f1_fixed` at validation's."""
 
     name = "f1"
+    limits = dict.fromkeys(["f1", "precision", "recall", "f1_fixed"], (0, 100)) | {"threshold": (0, THRESHOLDS[-1])}
 
     def measure(self, frames: ScoredFrames) -> Arrays:
         rescaled, label = _rescaled(frames.heatmaps), frames.labels > 0.001
@@ -57,6 +59,7 @@ class Auc(EgoMetric):
     """GLC's AUC: the share of cells that a blob at the map's centre of mass rates no higher than the true gaze."""
 
     name = "auc"
+    limits = {"auc": (0, 1)}
 
     def measure(self, frames: ScoredFrames) -> Arrays:
         from scipy.ndimage import gaussian_filter
@@ -77,6 +80,7 @@ class Aae(EgoMetric):
     """The mean angle between the map's centre of mass and the true gaze, in degrees of a 60° field of view."""
 
     name = "aae"
+    limits = {"aae": (0, 180)}
 
     def measure(self, frames: ScoredFrames) -> Arrays:
         return {"aae": angle_deg(_centres_of_mass(frames.heatmaps) / SIZE, frames.gaze)}
@@ -114,11 +118,17 @@ class Confidence(EgoMetric):
     """The gaze point's `angular_error`, and how well the confidence ranks it: FIUD's `spearman` and `ause`."""
 
     name = "confidence"
+    of_points = True
+    limits = {"angular_error": (0, 180), "spearman": (-1, 1), "ause": (0, 180)}
 
     def measure(self, frames: ScoredFrames) -> Arrays:
-        points, confidence = gaze_points(frames.heatmaps)
-        return {"error": angle_deg(points, frames.gaze), "doubt": 1 - confidence}
+        measured = {"error": angle_deg(frames.points, frames.gaze)}
+        with suppress(NotAtHand):
+            measured["doubt"] = 1 - frames.confidence
+        return measured
 
     def summarise(self, measured: Arrays, validation: Arrays) -> Mapping[str, float]:
-        error, doubt = measured["error"], measured["doubt"]
+        error, doubt = measured["error"], measured.get("doubt")
+        if doubt is None:
+            return {"angular_error": error.mean()}
         return {"angular_error": error.mean(), "spearman": spearman(error, doubt), "ause": ause(error, doubt)}

@@ -1,6 +1,5 @@
 """Reads the frames in use: as cached features, or as pixels from the videos."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,47 +7,47 @@ import numpy as np
 import polars as pl
 
 from gazeflow.data.store import Rows
-from gazeflow.ego.inputs.framing import out_of, region, view
-from gazeflow.ego.steps.index import read_recordings
-from gazeflow.ego.steps.select import read_selection
+from gazeflow.ego.inputs.framing import region, view
+from gazeflow.ego.options import Timing
+from gazeflow.ego.steps.inputs import Part
 from gazeflow.media.video import frames_at
 
-_WHOLE = np.array([0.0, 0.0, 1.0, 1.0])
+
+class Videos:
+    """The frames of a part. Each has a `slot`, and the slots follow each video in order."""
+
+    def __init__(self, frames: Path) -> None:
+        self.folder, self.timing = frames, Timing.load(frames)
+        self.table = pl.read_parquet(frames / "frames.parquet", glob=False)
+
+    def pixels(self, slots: np.ndarray, size: int) -> Iterator[np.ndarray | None]:
+        """One recording's frames as the model sees them; None for any that cannot be decoded."""
+        frames = self.table[slots]
+        for frame in frames_at(self.folder / frames["video"][0], frames["pts"].to_list()):
+            yield None if frame is None else view(frame, region(self.timing.framing, *frame.shape[1::-1]), size)
 
 
 class Footage:
-    def __init__(self, select: Path, indexes: list[Path], cached: Path | None = None) -> None:
-        self.table = read_selection(select)
-        self.timing = json.loads((select / "timing.json").read_text())
-        self.videos = {
-            (place, name): Path(video)
-            for place, index in enumerate(indexes)
-            for name, video in read_recordings(index).select("recording", "video").iter_rows()
-        }
-        self.store = Rows(cached / "features.npy") if cached else None
-        self.readable = np.load(cached / "readable.npy") if cached else None
+    """A part's sequences, with gaze in the coordinates of what the model sees."""
 
-    def sequences(self, *splits: str) -> list[pl.DataFrame]:
-        return self.table.filter(pl.col("split").is_in(splits)).partition_by("sequence", maintain_order=True)
+    def __init__(self, part: Part[Path]) -> None:
+        self.videos = Videos(part.frames)
+        self.table = pl.read_parquet(part.labels / "labels.parquet", glob=False).with_row_index("row")
+        self.store = Rows(part.features / "features.npy") if part.features else None
+        self.readable = np.load(part.features / "readable.npy") if part.features else None
 
-    def pixels(self, frames: pl.DataFrame, size: int, crop: np.ndarray = _WHOLE) -> Iterator[np.ndarray | None]:
-        """One recording's frames as the model sees them, or a region of that; None for any that cannot be decoded."""
-        for frame in frames_at(self.videos[frames["dataset"][0], frames["recording"][0]], frames["pts"].to_list()):
-            if frame is not None:
-                part = region(self.timing["framing"], frame.shape[1], frame.shape[0])
-                frame = view(frame, np.concatenate([out_of(part, crop[:2]), part[2:] * crop[2:]]), size)
-            yield frame
+    def sequences(self) -> list[pl.DataFrame]:
+        return self.table.partition_by("sequence", maintain_order=True)
 
-    def read(self, frames: pl.DataFrame, size: int, crop: np.ndarray = _WHOLE) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, frames: pl.DataFrame, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Features (T, N, C) if they are cached, or else pixels (T, size, size, 3); and which could be decoded."""
+        slots = frames["slot"].to_numpy()
         if self.store is not None and self.readable is not None:
-            slots = frames["slot"].to_numpy()
             return self.store[slots], self.readable[slots]
-        return stacked(list(self.pixels(frames, size, crop)), size)
+        return stacked(list(self.videos.pixels(slots, size)), size)
 
 
 def stacked(frames: list[np.ndarray | None], size: int) -> tuple[np.ndarray, np.ndarray]:
     blank = np.zeros((size, size, 3), np.uint8)
-    return np.stack([blank if each is None else each for each in frames]), np.array(
-        [each is not None for each in frames]
-    )
+    pixels = np.stack([blank if each is None else each for each in frames])
+    return pixels, np.array([each is not None for each in frames])

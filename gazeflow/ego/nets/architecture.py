@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from gazeflow.ego.contracts import Glf, LayerComponent, Mask, Reach, TemporalBlock
+from gazeflow.ego.contracts import EgoHead, Glf, LayerComponent, Mask, Reach, TemporalBlock
+from gazeflow.ego.nets.heads import LinearHead
 from gazeflow.plugin.options import Options
 
 
@@ -21,20 +22,11 @@ class DecoderSize(Options):
     """The frames that a layer sees, the present included, and the frames that one training window scores."""
 
 
-class Head(Options):
-    """A 1×1 convolution over the token grid, upsampled to 64×64, under a softmax."""
-
-    temperature: float = Field(default=2.0, gt=0)
-    """Of the softmax."""
-    subgrid: int = Field(default=1, ge=1, le=8)
-    """Each token predicts this many cells a side, so a peak can fall between patch centres. The paper has 1."""
-
-
 class Architecture(Options):
     temporal: TemporalBlock
     mask: Mask
     glf: Glf
-    head: Head
+    head: EgoHead = LinearHead()
     decoder: DecoderSize
 
     def layers(self) -> list[tuple[LayerComponent, Reach]]:

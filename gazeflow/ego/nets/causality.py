@@ -6,8 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from gazeflow.ego.contracts import LayerComponent, Reach, Shape
+from gazeflow.ego.contracts import EgoHead, LayerComponent, Reach, Shape
 from gazeflow.ego.nets.architecture import Architecture
+from gazeflow.ego.nets.decoder import head_outputs
 from gazeflow.ego.nets.layer import Layer, Window
 
 _CLOSE = 1e-4
@@ -26,6 +27,23 @@ def check_architecture(architecture: Architecture, grid: int = 3) -> None:
     shape = Shape(architecture.decoder.width, architecture.decoder.heads, min(grid, 3))
     for component, reach in {(part.kind, reach): (part, reach) for part, reach in architecture.layers()}.values():
         check_layer(component, shape, reach)
+    _check_head(architecture.head, shape)
+
+
+def _check_head(component: EgoHead, shape: Shape) -> None:
+    """All frames of a window pass the head as one batch, so batch norm would show each its future."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        head, tokens = component.build(shape), torch.randn(4, 1 + shape.grid**2, shape.width)
+        randomise(head)
+        firsts = []
+        for given in (tokens, torch.cat([tokens[:1], 3 * torch.randn_like(tokens[1:])])):
+            torch.manual_seed(1)
+            firsts.append(head_outputs(component, head, given.clone())["logits"][0])
+    if not firsts[0].isfinite().all():
+        raise component.fault("returned values that are not finite.")
+    if (firsts[0] - firsts[1]).abs().max() > _CLOSE / 10:
+        raise component.fault("mixes the frames of a batch, as batch norm does, and so reads future frames.")
 
 
 def check_layer(component: LayerComponent, shape: Shape, reach: Reach) -> None:

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, pixel_shuffle
 
-from gazeflow.ego.contracts import Shape
+from gazeflow.ego.contracts import EgoHead, Shape
 from gazeflow.ego.heatmaps import SIZE
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.layer import Layer, Window
@@ -15,8 +14,8 @@ WEIGHTS = "decoder.safetensors"
 class Decoder(nn.Module):
     def __init__(self, architecture: Architecture, features: int, grid: int) -> None:
         super().__init__()
-        width, head = architecture.decoder.width, architecture.head
-        self.shape, self.options = Shape(width, architecture.decoder.heads, grid), head
+        width = architecture.decoder.width
+        self.shape, self.head_component = Shape(width, architecture.decoder.heads, grid), architecture.head
         self.embedding = nn.Identity() if features == width else nn.Linear(features, width)
         self.position = nn.Parameter(0.02 * torch.randn(1 + grid**2, width))
         self.components, self.reaches = zip(*architecture.layers(), strict=True)
@@ -26,7 +25,7 @@ class Decoder(nn.Module):
                 raise component.fault(f"built a {type(layer).__name__}, where a subclass of Layer is required.")
         self.layers = nn.ModuleList(self.stack)
         self.norm = nn.LayerNorm(width)
-        self.head = nn.Linear(width, head.subgrid**2)
+        self.head = architecture.head.build(self.shape)
         self.depths = [max(reach.past) for reach in self.reaches]
         blank = torch.zeros(1, 1 + grid**2, width)
         self.state_sizes = [
@@ -39,19 +38,20 @@ class Decoder(nn.Module):
         # Under autocast the tokens stay in half precision, which halves the memory traffic of every later layer.
         return tokens + self.position.to(tokens.dtype)
 
-    def decode(self, tokens: Tensor, present: Tensor, teacher: bool = False) -> Tensor:
-        """Embedded tokens (B, T, N, C) to logits (B, T, 64, 64). The teacher differs only in its mask."""
+    def decode(self, tokens: Tensor, present: Tensor, teacher: bool = False) -> dict[str, Tensor]:
+        """Embedded tokens (B, T, N, C) to the head's outputs, (B, T, ...). The teacher differs only in its mask."""
         for place, (layer, reach) in enumerate(zip(self.stack, self.reaches, strict=True)):
             tokens = self._before(place, tokens)
             output = layer(tokens, Window(reach.past, reach.future if teacher else 0, present))
             self.components[place].expect_shape("tokens", output, tuple(tokens.shape))
             tokens = output
-        return self._logits(tokens.flatten(0, 1)).unflatten(0, tokens.shape[:2])
+        outputs = head_outputs(self.head_component, self.head, tokens.flatten(0, 1))
+        return {name: each.unflatten(0, tokens.shape[:2]) for name, each in outputs.items()}
 
     def forward(self, features: Tensor, present: Tensor | None = None, teacher: bool = False) -> Tensor:
         """Features (B, T, N, encoder's width) to logits (B, T, 64, 64)."""
         present = features.new_ones(features.shape[:2], dtype=torch.bool) if present is None else present
-        return self.decode(self.embed(features), present, teacher)
+        return self.decode(self.embed(features), present, teacher)["logits"]
 
     def start(self) -> list[Tensor]:
         """The state of one stream before its first frame: which recent frames exist, and then each layer's own."""
@@ -67,17 +67,22 @@ class Decoder(nn.Module):
             window = Window(reach.past, 0, seen[:, -self.depths[place] - 1 :] > 0)
             tokens, own = layer.step(self._before(place, tokens), rest[:size], window)
             rest, following = rest[size:], following + own
-        return self._logits(tokens), following
+        return head_outputs(self.head_component, self.head, tokens)["logits"], following
 
     def _before(self, place: int, tokens: Tensor) -> Tensor:
         # The last norm precedes the GLF. After it, the norm would undo the gate.
         return self.norm(tokens) if place == len(self.stack) - 1 else tokens
 
-    def _logits(self, tokens: Tensor) -> Tensor:
-        # The 1×1 convolution commutes with bilinear upsampling, and is far cheaper before it.
-        cells = self.head(tokens[:, 1:]).float().mT.unflatten(2, (self.shape.grid, self.shape.grid))
-        cells = pixel_shuffle(cells, self.options.subgrid) if self.options.subgrid > 1 else cells
-        return interpolate(cells, (SIZE, SIZE), mode="bilinear")[:, 0] / self.options.temperature
+
+def head_outputs(component: EgoHead, head: nn.Module, tokens: Tensor) -> dict[str, Tensor]:
+    """Tokens (B, N, C) to the head's outputs in float32, checked against its contract."""
+    outputs = head(tokens)
+    if not (isinstance(outputs, dict) and "logits" in outputs):
+        raise component.fault("must return a dictionary of tensors, with `logits` among them.")
+    for name, output in outputs.items():
+        rest = (SIZE, SIZE) if name == "logits" else getattr(output, "shape", ())[1:]
+        component.expect_shape(f"'{name}'", output, (len(tokens), *rest))
+    return {name: output.float() for name, output in outputs.items()}
 
 
 def probabilities(logits: Tensor) -> Tensor:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from gazeflow.ego.heatmaps import COLUMNS
 from gazeflow.ego.predict.draw import draw_heatmap, draw_point
-from gazeflow.ego.predict.stored import EgoModel, deployable
+from gazeflow.ego.predict.stored import deployable
 from gazeflow.ego.predict.stream import EgoStream
-from gazeflow.errors import InputError
+from gazeflow.ego.settings import EgoModel
+from gazeflow.errors import InputError, warn
 from gazeflow.media.draw import PREDICTED
-from gazeflow.models.stored import StoredModel
 from gazeflow.predict.predictor import Frame, Predictor, Request, Row
 from gazeflow.predict.sources import Source
 from gazeflow.predict.stages import Sample
@@ -19,33 +20,33 @@ from gazeflow.progress import say
 
 class EgoPredictor(Predictor):
     def __init__(self, folder: Path, runtime: str) -> None:
-        self.stored = EgoModel.model_validate(StoredModel.at(folder).settings())
+        self.stored = EgoModel.at(folder)
         super().__init__(folder, deployable(folder, self.stored), runtime)
 
     def stream(self) -> EgoStream:
         """For the frames of one video or camera. Several streams can share this model."""
-        return EgoStream(self.network, self.stored)
+        return EgoStream(self.network, self.stored, self.stages(Request()))
 
     def own_columns(self, request: Request) -> dict[str, type]:
         if request != Request(fps=request.fps):
             raise InputError("--max-error, --keep, --explain, --calibration and --crops are for face models")
-        return {"x": float, "y": float, "confidence": float}
+        return COLUMNS
 
     def answerer(self, source: Source, request: Request) -> Callable[[Frame], list[Sample]]:
         if self.stored.generated_data:
-            say("This model was trained on generated video. Expect poor results on real video.")
+            warn("This model was trained on generated video. Expect poor results on real video.")
         stream, interval = self.stream(), 1 / request.fps if request.fps else self.stored.frame_interval_s
-        if source.kind == "folder":
+        if source.several_images:
             say(f"The images are taken as the frames of one video, at {1 / interval:.4g} a second (--fps).")
 
         def answer(frame: Frame) -> list[Sample]:
             time_s = frame.number * interval if frame.time_s is None else frame.time_s
-            gaze = stream.step(frame.pixels, time_s)
-            return [Sample({"x": gaze.x, "y": gaze.y, "confidence": gaze.confidence}, time_s, seen=gaze)]
+            return [stream.sample(frame.pixels, time_s)]
 
         return answer
 
     def draw(self, pixels: np.ndarray, rows: Sequence[Row], samples: Sequence[Sample]) -> np.ndarray:
         drawn = draw_heatmap(pixels, samples[0].seen.heatmap, samples[0].seen.region)
-        draw_point(drawn, (rows[0]["x"], rows[0]["y"]), PREDICTED)
+        if np.isfinite(point := np.array([rows[0]["x"], rows[0]["y"]], float)).all():
+            draw_point(drawn, point.tolist(), PREDICTED)
         return drawn

@@ -1,35 +1,15 @@
-"""What a stored ego model knows besides its weights, and the network that it deploys."""
+"""The network that a stored ego model deploys."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
-from gazeflow.ego.contracts import Encoder
-from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.decoder import WEIGHTS, Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
-from gazeflow.ego.options import Framing
-from gazeflow.plugin.options import Options
+from gazeflow.ego.settings import EgoModel
 from gazeflow.runtimes.engines import Deployable
 from gazeflow.training.checkpoint import load_weights
-
-
-class EgoModel(Options):
-    """`model/model.json`."""
-
-    encoder: dict[str, object]
-    architecture: dict[str, Any]
-    size: int
-    stride_s: float
-    frame_interval_s: float
-    framing: Framing
-    state_shapes: list[list[int]]
-    generated_data: bool
-
-    def blank_state(self) -> list[np.ndarray]:
-        return [np.zeros(shape, np.float32) for shape in self.state_shapes]
 
 
 class StreamStep(nn.Module):
@@ -46,7 +26,7 @@ class StreamStep(nn.Module):
 
 
 def deployable(folder: Path, stored: EgoModel) -> Deployable:
-    frozen, architecture = Encoder.model_validate(stored.encoder), Architecture.model_validate(stored.architecture)
+    frozen, architecture = stored.network()
 
     def build() -> nn.Module:
         encoder = FrozenEncoder.stored(frozen, folder)

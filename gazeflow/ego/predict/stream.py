@@ -2,25 +2,28 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from gazeflow.ego.heatmaps import gaze_points
+from gazeflow.ego.heatmaps import COLUMNS, gaze_points
 from gazeflow.ego.inputs.framing import out_of, region, view
-from gazeflow.ego.predict.stored import EgoModel
-from gazeflow.errors import InputError
+from gazeflow.ego.settings import EgoModel
+from gazeflow.errors import InputError, RunError
 from gazeflow.media.images import require_rgb
-from gazeflow.runtimes.engines import Runtime
+from gazeflow.predict.stages import Pipeline, Sample, Stage
+from gazeflow.runtimes.engines import Engine
 
 MAX_STATES = 64
 _FORGET_AFTER_STRIDES = 8
 
 
-@dataclass(frozen=True)
+@dataclass
 class EgoGaze:
+    """One frame's answer. The columns that the model's stages add are attributes too."""
+
     x: float
     y: float
     """In 0..1 from the top left of the frame."""
@@ -30,6 +33,24 @@ class EgoGaze:
     """(64, 64), summing to 1."""
     region: Sequence[float]
     """The (left, top, width, height) of the frame that the heatmap covers, in 0..1."""
+    added: dict[str, Any] = field(default_factory=dict)
+    """The stages' columns."""
+    settled: bool = False
+    """False while a stage waits for later frames. The values are then the network's own, and change when it is done."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["added"][name]
+        except KeyError:
+            raise AttributeError(f"This gaze has no '{name}'") from None
+
+
+def _settle(samples: list[Sample]) -> None:
+    for sample in samples:
+        gaze, values = sample.seen, sample.values
+        gaze.x, gaze.y, gaze.confidence = (values[name] for name in COLUMNS)
+        gaze.added = {name: value for name, value in values.items() if name not in COLUMNS}
+        gaze.settled = True
 
 
 class EgoStream:
@@ -38,17 +59,24 @@ class EgoStream:
     At a steady rate that makes interleaved sequences. When a frame is dropped, a neighbour's state stands in for it.
     """
 
-    def __init__(self, network: Runtime, stored: EgoModel) -> None:
-        self.network, self.stored = network, stored
+    def __init__(self, network: Engine, stored: EgoModel, stages: Sequence[Stage] = ()) -> None:
+        self.network, self.stored, self._pipeline = network, stored, Pipeline(stages)
         self.reset()
 
     def reset(self) -> None:
-        """Forget the past, as at a cut."""
+        """Forget the past, as at a cut or at the end. Answers that a stage was holding are settled."""
+        _settle(self._pipeline.finish())
         self._states: deque[tuple[float, list[Any]]] = deque()
         self._times: deque[float] = deque(maxlen=8)
 
     def step(self, frame: np.ndarray, time_s: float) -> EgoGaze:
         """Take an upright uint8 RGB frame and its time in seconds."""
+        sample = self.sample(frame, time_s)
+        _settle(self._pipeline.push([sample], time_s))
+        return sample.seen
+
+    def sample(self, frame: np.ndarray, time_s: float) -> Sample:
+        """The network's answer, before any stage."""
         frame = require_rgb(frame)
         if not isfinite(time_s) or (self._times and time_s < self._times[-1]):
             raise InputError(
@@ -58,12 +86,18 @@ class EgoStream:
         part = region(self.stored.framing, frame.shape[1], frame.shape[0])
         pixels = np.ascontiguousarray(view(frame, part, self.stored.size)[None])
         heatmap, *state = self.network(pixels, *self._state_before(time_s))
+        heatmaps = self.network.numpy([heatmap])[0]
+        if not (np.isfinite(heatmaps).all() and heatmaps.max() > 0):
+            raise RunError(
+                f"The model's heatmap at {time_s:.2f} s is not finite. Try the float32 runtime. If that fails too, "
+                "the weights are damaged."
+            )
         if not self._states or time_s - self._states[-1][0] >= self.stored.stride_s / (MAX_STATES - 2):
             self._states.append((time_s, state))
-        heatmaps = self.network.numpy([heatmap])[0]
         points, confidence = gaze_points(heatmaps)
         x, y = out_of(part, points[0]).tolist()
-        return EgoGaze(x, y, min(float(confidence[0]), 1.0), heatmaps[0], part.tolist())
+        gaze = EgoGaze(x, y, min(float(confidence[0]), 1.0), heatmaps[0], part.tolist())
+        return Sample({name: getattr(gaze, name) for name in COLUMNS}, time_s, seen=gaze)
 
     def _state_before(self, time_s: float) -> list[Any]:
         stride, states = self.stored.stride_s, self._states

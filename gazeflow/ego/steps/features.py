@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import torch
 
-from gazeflow.data.skips import Skips
 from gazeflow.data.store import RowWriter
 from gazeflow.ego.contracts import Encoder
-from gazeflow.ego.inputs.footage import Footage, stacked
+from gazeflow.ego.inputs.footage import Videos, stacked
 from gazeflow.ego.nets.encoder import WEIGHTS, FrozenEncoder
 from gazeflow.progress import bar
 from gazeflow.threads import batched, read_ahead
@@ -22,46 +20,40 @@ from gazeflow.training.options import Compute
 
 def encoder(out: Path, encoder: Encoder) -> None:
     torch.manual_seed(0)
-    module = FrozenEncoder(encoder, fresh=True)
-    save_weights(module, out / WEIGHTS)
-    (out / "shape.json").write_text(json.dumps({"features": module.width, "grid": module.grid}))
+    save_encoder(FrozenEncoder(encoder, fresh=True), out)
+
+
+def save_encoder(module: FrozenEncoder, folder: Path) -> None:
+    save_weights(module, folder / WEIGHTS)
+    (folder / "shape.json").write_text(json.dumps({"features": module.width, "grid": module.grid}))
 
 
 def encoder_shape(weights: Path) -> dict[str, int]:
     return json.loads((weights / "shape.json").read_text())
 
 
-def features(
-    out: Path, select: Path, indexes: list[Path], weights: Path, encoder: Encoder, compute: Compute, max_skipped: float
-) -> dict[str, str]:
-    footage, device = Footage(select, indexes), choose_device(compute.device)
-    module, precision = FrozenEncoder.stored(encoder, weights).to(device), choose_precision(compute, device)
-    slots = footage.table.unique("slot").sort("slot")
+def as_cached(tokens: torch.Tensor) -> torch.Tensor:
+    return tokens.clamp(-6e4, 6e4).half()
 
-    def batches() -> Iterator[tuple[bool, np.ndarray, np.ndarray]]:
-        for frames in slots.partition_by("dataset", "recording", maintain_order=True):
-            for batch in batched(footage.pixels(frames, encoder.size), compute.inference_batch):
-                yield frames["split"][0] == "train", *stacked(batch, encoder.size)
+
+def features(out: Path, frames: Path, weights: Path, encoder: Encoder, compute: Compute) -> dict[str, str]:
+    videos, device = Videos(frames), choose_device(compute.device)
+    module, precision = FrozenEncoder.stored(encoder, weights).to(device), choose_precision(compute, device)
+
+    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for own in videos.table.with_row_index("slot").partition_by("recording", maintain_order=True):
+            for batch in batched(videos.pixels(own["slot"].to_numpy(), encoder.size), compute.inference_batch):
+                yield stacked(batch, encoder.size)
 
     flags = []
     shape = (1 + module.grid**2, module.width)
-    with RowWriter(out / "features.npy", shape, np.float16) as store, bar("encoding", slots.height) as advance:
-        for training, pixels, readable in read_ahead(batches()):
-            # Frames that will be scored are encoded as `predict` encodes them.
-            with torch.no_grad(), autocast(device, precision if training else torch.float32):
+    with RowWriter(out / "features.npy", shape, np.float16) as store, bar("encoding", videos.table.height) as advance:
+        for pixels, readable in read_ahead(batches()):
+            with torch.no_grad(), autocast(device, precision):
                 tokens = module(torch.from_numpy(pixels).to(device))
             flags.append(readable)
-            for frame in tokens.clamp(-6e4, 6e4).half().cpu().numpy():
+            for frame in as_cached(tokens).cpu().numpy():
                 store.append(frame)
                 advance("")
     np.save(out / "readable.npy", np.concatenate(flags))
-    skips_of(slots.filter(~np.concatenate(flags)), footage, slots.height, max_skipped).save(out)
     return {"device": describe(device)}
-
-
-def skips_of(lost: pl.DataFrame, footage: Footage, total: int, max_skipped: float) -> Skips:
-    skips = Skips()
-    for dataset, recording, frame in lost.select("dataset", "recording", "frame").iter_rows():
-        skips.add(f"{footage.videos[dataset, recording]}, frame {frame}", "frame cannot be decoded")
-    skips.enforce(total, max_skipped, "frames")
-    return skips

@@ -1,9 +1,10 @@
 """Gives every frame of every recording its gaze."""
 
 import json
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,83 +12,110 @@ import polars as pl
 from gazeflow.data.skips import Skips
 from gazeflow.data.tables import read_table
 from gazeflow.ego.datasets import label_checks
-from gazeflow.ego.datasets.align import match, typical_interval
+from gazeflow.ego.datasets.align import match, match_spans, typical_interval
 from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.errors import InputError
+from gazeflow.evaluate.leaks import one_spelling, video_content
+from gazeflow.graph.fingerprint import files_fingerprint
 from gazeflow.media.video import VideoInfo, probe
 from gazeflow.progress import track
 from gazeflow.threads import ordered_map
 
 _RECORDINGS = {
-    **dict.fromkeys(["recording", "video", "split", "group"], pl.String),
+    **dict.fromkeys(["recording", "video", "fingerprint", "content", "split", "person", "session", "where"], pl.String),
     **dict.fromkeys(["width", "height", "interval"], pl.Float64),
 }
+_JUDGED_ALONE_FROM_FRAMES = 600
+
+
+class _Indexed(NamedTuple):
+    frames: pl.DataFrame
+    facts: dict[str, object]
+    """Its row among the recordings."""
+    skips: Skips
+    findings: dict[str, str]
+    doubts: dict[str, str]
 
 
 def read_recordings(index: Path) -> pl.DataFrame:
-    table = pl.read_parquet(index / "recordings.parquet", glob=False)
-    return table.with_columns(pl.col("video").map_elements(lambda video: str(index / video), pl.String))
+    """`video` is a whole path, or for a generated video its place in the index's folder."""
+    return pl.read_parquet(index / "recordings.parquet", glob=False)
 
 
 def read_frames(index: Path) -> pl.DataFrame:
     return pl.read_parquet(index / "frames.parquet", glob=False)
 
 
+def read_checks(index: Path) -> dict[str, Any]:
+    """`findings` by name, which stop a run, and a list of `remarks`."""
+    return json.loads((index / "check.json").read_text())
+
+
 def index(out: Path, dataset: VideoDataset) -> dict[str, int]:
     reader, skips, bad_rows = dataset.materialise(out), Skips(), Skips()
+    recordings = _listed(reader, skips)
+    listed, probed = len(recordings) + len(skips), lru_cache(4)(probe)
+
+    def read(recording: Recording) -> _Indexed | InputError:
+        try:
+            return _read(reader, recording, probed(recording.video) if recording.video else None, dataset, out)
+        except InputError as error:
+            return error
+
+    indexed: list[tuple[Recording, _Indexed]] = []
+    results = track(ordered_map(read, recordings), "indexing", len(recordings))
+    for recording, result in zip(recordings, results, strict=True):
+        if isinstance(result, InputError):
+            skips.add(recording.where or recording.name, "unreadable recording", result)
+        else:
+            indexed.append((recording, result))
+            bad_rows.rows += result.skips.rows
+    skips.enforce(listed, dataset.max_skipped, "recordings")
+    if not indexed:
+        raise InputError(f"{getattr(dataset, 'path', dataset.name)}: there are no recordings")
+
+    frames = pl.concat(each.frames for _, each in indexed)
+    if dataset.subsets:
+        frames = _with_subsets(frames, dataset.subsets, bad_rows)
+    frames.write_parquet(out / "frames.parquet")
+    table = pl.DataFrame([each.facts for _, each in indexed], schema=_RECORDINGS)
+    table = table.with_columns(one_spelling(table["person"]), one_spelling(table["session"]))
+    table.write_parquet(out / "recordings.parquet")
+    shared = dict.fromkeys(row for _, each in indexed for row in each.skips.known)
+    Skips([*skips.rows, *bad_rows.rows, *shared]).save(out)
+    (out / "check.json").write_text(json.dumps(_checks(indexed, frames, dataset.max_skipped)))
+    return {"recordings": len(indexed), "frames": frames.height}
+
+
+def _listed(reader: VideoDataset, skips: Skips) -> list[Recording]:
     recordings: dict[str, Recording] = {}
     for recording in reader.recordings(skips):
         if not isinstance(recording, Recording):
             raise reader.fault(f"listed a {type(recording).__name__}, where a Recording is required.")
         if recordings.setdefault(recording.name, recording) is not recording:
             raise InputError(f"{recording.where or recording.gaze}: the recording '{recording.name}' is listed twice")
-    listed, probed = len(recordings) + len(skips), lru_cache(4)(probe)
+    return list(recordings.values())
 
-    def read(recording: Recording) -> Any:
-        try:
-            return _read(reader, recording, probed(recording.video) if recording.video else None, dataset)
-        except InputError as error:
-            return error
 
-    rows, tables = [], []
+def _checks(indexed: list[tuple[Recording, _Indexed]], frames: pl.DataFrame, tolerated: float) -> dict[str, Any]:
     found: dict[str, list[str]] = {}
-    shared: dict[tuple[str, str, str], None] = {}
-    for recording, result in zip(
-        recordings.values(), track(ordered_map(read, recordings.values()), "indexing", len(recordings)), strict=True
-    ):
-        if isinstance(result, InputError):
-            skips.add(recording.where or recording.name, "unreadable recording", result)
-            continue
-        table, size, own_skips, own_findings = result
-        tables.append(table)
-        bad_rows.rows += own_skips.rows
-        shared |= dict.fromkeys(own_skips.known)
-        for name, text in own_findings.items():
+    for recording, each in indexed:
+        for name, text in (each.findings | each.doubts).items():
             found.setdefault(name, []).append(f"{recording.gaze}: {text}")
-        # Generated videos move with this folder when the step is committed.
-        video = recording.video and str(
-            recording.video.relative_to(out) if recording.video.is_relative_to(out) else recording.video.resolve()
-        )
-        interval = typical_interval(table["time"].to_numpy())
-        rows.append((recording.name, video, recording.split, recording.group or recording.name, *size, interval))
-    skips.enforce(listed, dataset.max_skipped, "recordings")
-    if not tables:
-        raise InputError(f"{getattr(dataset, 'path', dataset.name)}: there are no recordings")
-
-    frames = _with_subsets(pl.concat(tables), dataset.subsets, bad_rows) if dataset.subsets else pl.concat(tables)
-    frames.write_parquet(out / "frames.parquet")
-    pl.DataFrame(rows, schema=_RECORDINGS, orient="row").write_parquet(out / "recordings.parquet")
-    Skips([*skips.rows, *bad_rows.rows, *shared]).save(out)
-    texts = {name: f"In {len(each)} of {len(rows)} recordings, such as {each[0]}" for name, each in found.items()}
-    clear = {name: text for name, text in texts.items() if len(found[name]) > dataset.max_skipped * len(rows)}
-    remarks = [text for name, text in texts.items() if name not in clear]
-    (out / "check.json").write_text(json.dumps({"findings": clear, "remarks": remarks}))
-    return {"recordings": len(rows), "frames": frames.height}
+    texts = {name: f"In {len(each)} of {len(indexed)} recordings, such as {each[0]}" for name, each in found.items()}
+    certain = {name for _, each in indexed for name in each.findings}
+    findings = {name: texts[name] for name in texts if name in certain and len(found[name]) > tolerated * len(indexed)}
+    # A wrong unit or clock has these effects too, and is the better thing to name.
+    if not findings:
+        pooled = label_checks.of_points(frames.select("x", "y").to_numpy())
+        pooled = pooled or label_checks.of_validity(frames["valid"].to_numpy())
+        findings = {name: f"Over all recordings, {text}" for name, text in pooled.items()}
+    return {"findings": findings, "remarks": [text for name, text in texts.items() if name not in findings]}
 
 
 def _read(
-    reader: VideoDataset, recording: Recording, video: VideoInfo | None, dataset: VideoDataset
-) -> tuple[pl.DataFrame, tuple[Any, Any], Skips, dict[str, str]]:
+    reader: VideoDataset, recording: Recording, video: VideoInfo | None, dataset: VideoDataset, out: Path
+) -> _Indexed:
     first, skips = 0, Skips()
     if video and video.promised:
         skips.known.append((str(recording.video), "video ends early", f"{len(video.pts)} of {video.promised} frames"))
@@ -95,7 +123,7 @@ def _read(
         first, last = np.searchsorted(video.times, np.array(recording.span) - 1e-6).tolist()
         if first == last:
             raise InputError(f"{recording.video} ends before {recording.span[0]} s")
-        video = VideoInfo(video.pts[first:last], video.times[first:last], video.width, video.height)
+        video = replace(video, pts=video.pts[first:last], times=video.times[first:last])
     gaze = reader.gaze(recording, video, skips)
     reader.expect_shape("gaze", gaze.xy, (len(gaze.time_s), 2))
     skips.enforce(len(gaze.time_s) + len(skips), dataset.max_skipped)
@@ -103,12 +131,12 @@ def _read(
         if not reader.may_lack_gaze:
             raise InputError(f"{recording.gaze} holds no valid gaze")
         skips.known.append((recording.where, "no valid gaze", recording.name))
-    clock, times = _frame_clock(recording, gaze, video), gaze.time_s + dataset.time_offset
-    sample = match(times, clock)
-    # Row -1 is what a frame without a sample gets.
-    xy = np.vstack([gaze.xy, [np.nan, np.nan]])[sample]
+    offset_s = dataset.time_offset + recording.offset_s
+    gaze = gaze._replace(time_s=gaze.time_s + offset_s, end_s=None if gaze.end_s is None else gaze.end_s + offset_s)
+    clock = _frame_clock(recording, gaze, video)
+    sample, xy = _matched(gaze, clock)
     subset = [recording.subset] * len(clock) if gaze.subset is None else np.append(gaze.subset, [None])[sample].tolist()
-    table = pl.DataFrame(
+    frames = pl.DataFrame(
         {
             "recording": pl.Series([recording.name]).new_from_index(0, len(clock)),
             "frame": first + np.arange(len(clock)),
@@ -120,8 +148,45 @@ def _read(
             "subset": pl.Series(subset, dtype=pl.String),
         }
     )
-    size = (video.width, video.height) if video else (None, None)
-    return table, size, skips, label_checks.findings(times, gaze.xy, clock, sample >= 0)
+    findings = label_checks.of_samples(gaze, clock, sample >= 0)
+    if not findings and len(clock) >= _JUDGED_ALONE_FROM_FRAMES:
+        findings = label_checks.of_points(xy)
+    facts = _facts(recording, video, out) | {"interval": typical_interval(frames["time"].to_numpy())}
+    return _Indexed(frames, facts, skips, findings, {} if findings else label_checks.doubts(gaze, clock))
+
+
+def _matched(gaze: Gaze, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's sample, or -1, and its gaze."""
+    good = np.isfinite(gaze.xy).all(1)
+    sample = (
+        match(gaze.time_s, good, clock) if gaze.end_s is None else match_spans(gaze.time_s, gaze.end_s, good, clock)
+    )
+    xy = np.vstack([gaze.xy, [np.nan, np.nan]])[sample]
+    if gaze.blank_frames is not None:
+        xy[gaze.blank_frames] = np.nan
+    return sample, xy
+
+
+def _facts(recording: Recording, video: VideoInfo | None, out: Path) -> dict[str, object]:
+    facts: dict[str, object] = {
+        "recording": recording.name,
+        "split": recording.split,
+        "person": recording.group or None,
+        "session": recording.session or None,
+        "where": recording.where or recording.name,
+    }
+    if not (video and recording.video):
+        return facts
+    # Generated videos move with this folder when the step is committed.
+    generated = recording.video.is_relative_to(out)
+    path = recording.video.relative_to(out) if generated else recording.video.resolve()
+    return facts | {
+        "video": str(path),
+        "fingerprint": "" if generated else files_fingerprint([path]),
+        "content": video_content(recording.video) + (f"@{video.pts[0]}" if recording.span else ""),
+        "width": video.width,
+        "height": video.height,
+    }
 
 
 def _frame_clock(recording: Recording, gaze: Gaze, video: VideoInfo | None) -> np.ndarray:

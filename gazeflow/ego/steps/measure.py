@@ -1,22 +1,21 @@
-"""Runs a trained decoder over the validation and test sequences, in float32, and keeps each frame's statistics."""
+"""Runs a trained decoder over validation or test sequences, in float32, and keeps each frame's statistics."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
-from safetensors.numpy import save_file
 
-from gazeflow.ego.contracts import EgoMetric, Encoder
-from gazeflow.ego.evaluate.tally import Tally
-from gazeflow.ego.heatmaps import gaze_points, mean_label_map
+from gazeflow.ego.contracts import EgoMetric
+from gazeflow.ego.evaluate.reference import Prior
+from gazeflow.ego.evaluate.tally import Tally, save_arrays
+from gazeflow.ego.heatmaps import gaze_points
 from gazeflow.ego.inputs.footage import Footage
-from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.decoder import WEIGHTS, Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
-from gazeflow.ego.steps.features import encoder_shape
+from gazeflow.ego.steps.features import as_cached, encoder_shape
+from gazeflow.ego.steps.inputs import Network, Part, Weights
 from gazeflow.errors import RunError
 from gazeflow.progress import track
 from gazeflow.training.checkpoint import load_weights
@@ -26,24 +25,25 @@ from gazeflow.training.options import Compute
 EXAMPLES = 12
 
 
-def training_prior(footage: Footage) -> np.ndarray:
-    return mean_label_map(footage.table.filter("valid", split="train").select("x", "y").to_numpy())
-
-
-def example_rows(footage: Footage) -> list[int]:
-    """Spread evenly over the test frames, whatever the model makes of them."""
-    rows = footage.table.filter("valid", split="test", dataset=0)["row"].to_numpy()
-    return np.unique(rows[((np.arange(EXAMPLES) + 0.5) * len(rows) / EXAMPLES).astype(int)]).tolist()
-
-
 class _Runner:
-    def __init__(self, decoder: Decoder, frozen: FrozenEncoder | None, footage: Footage, size: int, batch: int) -> None:
-        self.decoder, self.frozen, self.footage, self.size, self.batch = decoder, frozen, footage, size, batch
+    def __init__(self, footage: Footage, weights: Weights[Path], network: Network, compute: Compute) -> None:
+        assert weights.decoder
+        self.footage, self.size, self.batch = footage, network.encoder.size, compute.inference_batch
+        self.device = choose_device(compute.device)
+        self.decoder = Decoder(network.architecture, **encoder_shape(weights.encoder)).eval()
+        load_weights(self.decoder, weights.decoder / WEIGHTS)
+        self.decoder.to(self.device)
+        self.frozen = None
+        if footage.store is None:
+            self.frozen = FrozenEncoder.stored(network.encoder, weights.encoder).to(self.device)
 
     def _features(self, frames: pl.DataFrame) -> tuple[torch.Tensor, np.ndarray]:
         inputs, readable = self.footage.read(frames, self.size)
-        tensor = torch.from_numpy(inputs).to(self.decoder.position.device)
-        return torch.cat([self.frozen(part) for part in tensor.split(self.batch)]) if self.frozen else tensor, readable
+        tensor = torch.from_numpy(inputs).to(self.device)
+        if self.frozen:
+            # Rounded alike, so that the cache changes no score.
+            tensor = torch.cat([as_cached(self.frozen(part)) for part in tensor.split(self.batch)])
+        return tensor, readable
 
     def logits(
         self, sequence: pl.DataFrame, teacher: bool
@@ -64,53 +64,54 @@ class _Runner:
             for frame in features[own]:
                 logits, state = self.decoder.step(frame[None], state)
                 streamed.append(logits)
-            outputs = [torch.cat(streamed), *([self.decoder(features[None], teacher=True)[0, own]] if teacher else [])]
+            outputs = [torch.cat(streamed)]
+            if teacher:
+                outputs.append(self.decoder(features[None], teacher=True)[0, own])
             yield sequence[start : start + self.batch], readable[own], outputs
 
 
-def decoder(
+def measure(
     out: Path,
-    trained: Path,
-    weights: Path,
-    architecture: Architecture,
-    encoder: Encoder,
+    part: Part[Path],
+    weights: Weights[Path],
+    prior: Path,
+    network: Network,
     metrics: list[EgoMetric],
     method: str,
     compute: Compute,
-    **source: Any,
 ) -> None:
-    footage, device = Footage(**source), choose_device(compute.device)
-    model = Decoder(architecture, **encoder_shape(weights)).eval()
-    load_weights(model, trained / WEIGHTS)
-    frozen = FrozenEncoder.stored(encoder, weights).to(device) if footage.store is None else None
-    runner = _Runner(model.to(device), frozen, footage, encoder.size, compute.inference_batch)
-    methods = [method, *["teacher" if method == "student" else f"{method}_teacher"] * (architecture.horizon > 0)]
-    tallies = {name: Tally(metrics, training_prior(footage)) for name in methods}
-    shown, points = example_rows(footage), []
+    """Writes each method's points for all the part's rows, and its heatmap metrics for those that are scored."""
+    footage, constant = Footage(part), Prior.load(prior)
+    runner, methods = _Runner(footage, weights, network, compute), [method]
+    if network.architecture.horizon:
+        methods.append("teacher" if method == "student" else f"{method}_teacher")
+    tallies = {name: Tally(metrics, constant.mean_map if constant else None) for name in methods}
+    shown, points = _example_rows(footage), []
     examples: dict[str, np.ndarray] = {}
-    sequences = footage.sequences("val", "test")
+    sequences = footage.sequences()
     with torch.no_grad():
         for sequence in track(sequences, "scoring", len(sequences)):
             for frames, readable, outputs in runner.logits(sequence, len(methods) > 1):
                 scored = frames["valid"].to_numpy() & readable
                 for name, logits in zip(methods, outputs, strict=True):
-                    if not logits.isfinite().all():
-                        raise RunError("The trained decoder's heatmaps are not finite. Lower `train.lr`.")
                     heatmaps = probabilities(logits.cpu().double()).numpy()
+                    if not np.isfinite(heatmaps).all():
+                        raise RunError("The decoder's heatmaps are not finite. Train it with a lower `train.lr`.")
                     tallies[name].add(heatmaps[scored], frames.select("x", "y").to_numpy()[scored])
                     xy, confidence = gaze_points(heatmaps)
-                    columns = {"pred_x": xy[:, 0], "pred_y": xy[:, 1], "confidence": confidence}
-                    columns |= {"scored": scored, "readable": readable}
-                    points.append(frames.select("row", method=pl.lit(name)).hstack(pl.DataFrame(columns)))
+                    columns = {"pred_x": xy[:, 0], "pred_y": xy[:, 1], "confidence": confidence, "readable": readable}
+                    points.append(pl.DataFrame(columns).with_columns(method=pl.lit(name)))
                     if name == method:
                         examples |= {
                             str(row): each for row, each in zip(frames["row"], heatmaps, strict=True) if row in shown
                         }
     pl.concat(points).write_parquet(out / "points.parquet")
     save_arrays(out / "examples.safetensors", examples)
-    for name, tally in tallies.items():
-        save_arrays(out / f"{methods.index(name)}.safetensors", tally.measured())
+    for place, tally in enumerate(tallies.values()):
+        save_arrays(out / f"{place}.safetensors", tally.measured())
 
 
-def save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, path)
+def _example_rows(footage: Footage) -> list[int]:
+    """Spread evenly over the frames, whatever the model makes of them."""
+    rows = footage.table.filter("valid")["row"].to_numpy()
+    return np.unique(rows[((np.arange(EXAMPLES) + 0.5) * len(rows) / EXAMPLES).astype(int)]).tolist()

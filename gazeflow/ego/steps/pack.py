@@ -2,25 +2,29 @@
 
 import os
 import shutil
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from gazeflow.ego.contracts import Encoder
 from gazeflow.ego.evaluate.metrics import F1, Confidence
+from gazeflow.ego.evaluate.reference import PRIOR, VALIDATION
 from gazeflow.ego.evaluate.tally import Tally, summarise
 from gazeflow.ego.inputs.footage import Footage
 from gazeflow.ego.nets import decoder as decoders
 from gazeflow.ego.nets import encoder as encoders
 from gazeflow.ego.nets.architecture import Architecture
-from gazeflow.ego.predict.stored import EgoModel, deployable
+from gazeflow.ego.predict.stored import deployable
+from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.steps.features import encoder_shape
-from gazeflow.ego.steps.measure import training_prior
+from gazeflow.ego.steps.inputs import Network, Part, Weights
+from gazeflow.evaluate.leaks import Seen
 from gazeflow.plugin.pretrained import as_stored
 from gazeflow.runtimes.choose import check_fast_paths
-from gazeflow.runtimes.engines import Runtime
+from gazeflow.runtimes.contract import Runtime
+from gazeflow.runtimes.engines import Engine
 from gazeflow.training.cost import write_cost
 from gazeflow.training.device import choose_device
 from gazeflow.training.options import Compute
@@ -31,55 +35,69 @@ _CHECKED_FRAMES = 400
 _RANGE_FRAMES = 16
 
 
-def model(
+def runtimes(
     out: Path,
-    trained: Path,
-    weights: Path,
-    architecture: Architecture,
-    encoder: Encoder,
+    weights: Weights[Path],
+    training: Part[Path],
+    validation: Part[Path],
+    network: Network,
     compute: Compute,
-    fast_paths: list[str],
+    fast_paths: list[Runtime],
     generated: bool,
-    **source: Any,
 ) -> dict[str, Any]:
-    footage = Footage(**source)
+    """The network and its settings, with the faster forms that pass their check."""
+    assert weights.decoder
+    held_out, trained_on, size = Footage(validation), Footage(training), network.encoder.size
+    state = decoders.Decoder(network.architecture, **encoder_shape(weights.encoder)).start()
     stored = EgoModel(
-        encoder=as_stored(encoder),
-        architecture=architecture.as_dict(),
-        size=encoder.size,
-        state_shapes=[list(state.shape) for state in decoders.Decoder(architecture, **encoder_shape(weights)).start()],
+        encoder=as_stored(network.encoder),
+        architecture=network.architecture.as_dict(),
+        size=size,
+        state_shapes=[list(tensor.shape) for tensor in state],
         generated_data=generated,
-        **footage.timing,
+        **dict(held_out.videos.timing),
     )
     (out / "model.json").write_text(stored.model_dump_json(indent=1))
-    shutil.copyfile(trained / decoders.WEIGHTS, out / decoders.WEIGHTS)
-    try:
-        os.link(weights / encoders.WEIGHTS, out / encoders.WEIGHTS)
-    except OSError:
-        shutil.copyfile(weights / encoders.WEIGHTS, out / encoders.WEIGHTS)
+    shutil.copyfile(weights.decoder / decoders.WEIGHTS, out / decoders.WEIGHTS)
+    _link(weights.encoder / encoders.WEIGHTS, out / encoders.WEIGHTS)
 
-    sequences = footage.sequences("val")
-    sequences = sequences[:: -(-8 * len(sequences) // _CHECKED_FRAMES)]
+    sequences = held_out.sequences()
+    sequences = sequences[:: ceil(8 * len(sequences) / _CHECKED_FRAMES)]
     sequences = [sequence.head(_CHECKED_FRAMES // len(sequences)) for sequence in sequences]
 
-    def judge(runtime: Runtime) -> dict[str, float]:
-        tally = Tally([F1(), Confidence()], training_prior(footage))
+    def judge(engine: Engine) -> dict[str, float]:
+        tally = Tally([F1(), Confidence()], None)
         for sequence in sequences:
-            pixels, readable = footage.read(sequence, encoder.size)
+            pixels, readable = held_out.read(sequence, size)
             state, heatmaps = stored.blank_state(), []
             for frame in pixels:
-                heatmap, *state = runtime(frame[None], *state)
-                heatmaps += runtime.numpy([heatmap])
+                heatmap, *state = engine(frame[None], *state)
+                heatmaps += engine.numpy([heatmap])
             scored = sequence["valid"].to_numpy() & readable
             tally.add(np.concatenate(heatmaps)[scored], sequence.select("x", "y").to_numpy()[scored])
         figures = summarise(tally.metrics, tally.measured(), {})
         return {name: figures[name] for name in TOLERANCES}
 
     names = fast_paths if any(sequence["valid"].any() for sequence in sequences) else []
-    network, training = deployable(out, stored), footage.sequences("train")
-    firsts = [footage.read(each.head(1), encoder.size)[0] for each in training[:: -(-len(training) // _RANGE_FRAMES)]]
-    examples = [network.example | {"frame": frame} for frame in firsts]
-    return check_fast_paths(out, network, names, judge, TOLERANCES, compute, examples)
+    step, starts = deployable(out, stored), trained_on.sequences()
+    firsts = [trained_on.read(each.head(1), size)[0] for each in starts[:: ceil(len(starts) / _RANGE_FRAMES)]]
+    examples = [step.example | {"frame": frame} for frame in firsts]
+    return check_fast_paths(out, step, names, judge, TOLERANCES, compute, examples)
+
+
+def model(out: Path, runtimes: Path, select: Path, prior: Path, means: Path) -> None:
+    """Adds what `evaluate` and `start` need to know of the training data."""
+    shutil.copytree(runtimes, out, ignore=shutil.ignore_patterns(".*"), copy_function=_link, dirs_exist_ok=True)
+    shutil.copyfile(prior / PRIOR, out / PRIOR)
+    shutil.copyfile(means / VALIDATION, out / VALIDATION)
+    Seen.load([select]).save(out)
+
+
+def _link(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def cost(out: Path, weights: Path, architecture: Architecture, compute: Compute) -> dict[str, str]:

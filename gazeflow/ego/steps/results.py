@@ -1,8 +1,8 @@
-"""Scores the trained decoders and the constant maps."""
+"""Scores the decoders and the constant maps, and writes the report's content."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,12 +11,16 @@ from safetensors.numpy import load_file
 from gazeflow.data.skips import Skips
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.datasets.contract import VideoDataset
-from gazeflow.ego.evaluate.tally import Measured, Tally, score
-from gazeflow.ego.heatmaps import angle_deg, label_maps
-from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.evaluate.reference import Means, Prior, load_means
+from gazeflow.ego.evaluate.tally import scorable, score
+from gazeflow.ego.heatmaps import angle_deg, gaze_points
+from gazeflow.ego.inputs.footage import Videos
 from gazeflow.ego.predict.draw import TILE, draw_heatmap, draw_point
-from gazeflow.ego.steps.features import skips_of
-from gazeflow.ego.steps.measure import training_prior
+from gazeflow.ego.steps.index import read_checks
+from gazeflow.ego.steps.inputs import Learning, Scored
+from gazeflow.ego.steps.narrow import lost_frames
+from gazeflow.ego.steps.points import ADDED, as_seen, read_points
+from gazeflow.errors import InputError
 from gazeflow.evaluate.scores import Scope, Score, too_few, write_scores
 from gazeflow.media.draw import TRUE, sheet
 from gazeflow.media.images import encode
@@ -25,7 +29,8 @@ from gazeflow.report.plots import sparsification_plot, training_curves
 from gazeflow.report.sheets import write_skipped
 
 _COLUMNS = ["recording", "frame", "time", "method", "subset", "x", "y", "valid"]
-_COLUMNS += ["pred_x", "pred_y", "confidence", "error"]
+_COLUMNS += ["pred_x", "pred_y", "confidence", "error", "group"]
+_LEAST_GAIN = 0.02
 _METHODS = (
     "student is the causal model, scored as it is streamed. teacher has the same weights and sees the future, so it "
     "cannot be deployed; with no look-ahead it is the student. mean_gaze is one label at the mean training gaze, and "
@@ -33,99 +38,101 @@ _METHODS = (
 )
 
 
+class _Part:
+    def __init__(self, folders: Scored[Path], scope: Scope, dataset: VideoDataset) -> None:
+        self.folders, self.scope = folders, scope
+        self.table, self.measured = read_points(folders.points)
+        student = self.table.filter(method="student")
+        self.lost = lost_frames(folders.frames, student.filter(~pl.col("readable"))["slot"].unique().sort().to_numpy())
+        self.lost.enforce(student["slot"].n_unique(), dataset.max_skipped, "frames")
+        self.student = student.filter("valid")
+        """The rows that the measurements are of."""
+        if self.student.is_empty():
+            raise InputError(f"No frame with valid gaze can be decoded: {self.lost.lines()[1].strip()}")
+
+    def _scopes(self) -> Iterator[tuple[Scope, np.ndarray]]:
+        yield self.scope, np.ones(self.student.height, bool)
+        for subset in [] if self.scope.validation else sorted(self.student["subset"].drop_nulls().unique()):
+            yield Scope(dataset=self.scope.dataset, subset=subset), self.student["subset"].eq_missing(subset).to_numpy()
+
+    def scores(self, method: str, metrics: list[EgoMetric], means: Means, resamples: int) -> Iterator[Score]:
+        groups = self.student["group"].to_numpy().astype(str)
+        for scope, rows in self._scopes():
+            chosen = {name: array[rows] for name, array in self.measured[method].items()}
+            yield from score(method, metrics, chosen, means.get(method, {}), groups[rows], resamples, scope)
+
+
 def results(
     out: Path,
-    measures: list[Path],
-    curves: list[Path],
+    tests: dict[str, Scored[Path]],
+    learning: Learning[Path],
     datasets: dict[str, VideoDataset],
     metrics: list[EgoMetric],
     resamples: int,
-    curve_names: list[str],
-    **source: Any,
+    notes: list[str],
 ) -> None:
-    footage, measured, tables = Footage(**source), {}, []
-    for folder in measures:
-        points = pl.read_parquet(folder / "points.parquet", glob=False)
-        for place, own in enumerate(points.partition_by("method", maintain_order=True)):
-            measured[own["method"][0]] = load_file(folder / f"{place}.safetensors")
-            tables.append(own.join(footage.table, on="row", maintain_order="left"))
-    frames = tables[0].filter("scored")
-    measured.setdefault("teacher", measured["student"])
-    measured |= _constant_maps(footage, frames, metrics)
-    parts = dict(_parts(frames, list(datasets)))
-    scores: list[Score] = []
-    for method, arrays in measured.items():
-        validation = {name: array[parts[Scope(validation=True)]].mean(0) for name, array in arrays.items()}
-        for scope, rows in parts.items():
-            chosen = {name: array[rows] for name, array in arrays.items()}
-            groups = frames["group"].to_numpy()[rows].astype(str)
-            scores += score(method, metrics, chosen, validation, groups, resamples, scope)
-    write_scores(scores, out)
+    parts = [_Part(folders, Scope(dataset=name), datasets[name]) for name, folders in tests.items()]
+    held_out = [_Part(learning.validation, Scope(validation=True), datasets[""])] if learning.validation else []
+    means, first = load_means(learning.means, metrics), parts[0]
+    usable = scorable(metrics, first.measured["student"], means.get("student", {}))
+    if not usable:
+        raise InputError("metrics: each of these needs more of the training data than this model stores")
+    scores = (part.scores(method, usable, means, resamples) for method in first.measured for part in parts + held_out)
+    write_scores([each for own in scores for each in own], out)
+    _predictions(parts).write_parquet(out / "predictions.parquet")
 
-    test = _in_frame_coordinates(pl.concat(tables).filter(split="test"))
-    named = [pl.col("dataset").replace_strict(dict(enumerate(datasets)))] * (len(datasets) > 1)
-    test.select(*_COLUMNS, *named).write_parquet(out / "predictions.parquet")
+    notes = [*notes, *too_few(first.student["group"].n_unique(), "people or recordings")]
+    if left_out := [metric.name for metric in metrics if metric not in usable]:
+        notes.append(
+            f"Not scored, since the model stores no training or validation figures for: {', '.join(left_out)}."
+        )
+    for folders in tests.values():
+        notes += json.loads((folders.select / "notes.json").read_text()) + read_checks(folders.index)["remarks"]
+    skipped = [Skips.load(each.index for each in tests.values()), *(part.lost for part in parts + held_out)]
+    if learning.training and learning.training.features:
+        readable = np.load(learning.training.features / "readable.npy")
+        skipped.append(lost_frames(learning.training.frames, np.flatnonzero(~readable)))
+    notes += write_skipped(Skips(list(dict.fromkeys(row for each in skipped for row in each.rows))), out)
 
-    student = test.filter("valid", method="student", dataset=0)
-    notes = ["The data is generated: these figures say nothing about real gaze."] * any(
-        d.generated for d in datasets.values()
-    )
-    notes += too_few(student["group"].n_unique(), "recordings")
-    if shared := set(student["group"]) & set(footage.table.filter(split="train")["group"]):
-        notes.append(f"{len(shared)} people or sessions are in both training and test.")
-    lost = skips_of(tables[0].filter(~pl.col("readable")), footage, tables[0].height, datasets[""].max_skipped)
-    listed = Skips.load([*source["indexes"], *filter(None, [source.get("cached")])])
-    notes += write_skipped(Skips(list(dict.fromkeys(listed.rows + lost.rows))), out)
-    curve = sparsification_plot("student", student["error"].to_numpy(), 1 - student["confidence"].to_numpy(), "°")
+    error, doubt = first.student["error"].to_numpy(), 1 - first.student["confidence"].to_numpy()
+    curve = sparsification_plot("student", error, doubt, "°")
     sections = [
         Section("What the methods are", _METHODS),
-        _heatmap_section(footage, load_file(measures[0] / "examples.safetensors")),
+        _heatmap_section(first),
         Section("Confidence", "The gaze point's error as the least confident frames are dropped.", images=[curve]),
-        training_curves(dict(zip(curve_names, curves, strict=True))),
     ]
-    Page(notes, sections).save(out)
+    if learning.curves:
+        sections.append(training_curves(learning.curves))
+    prior = Prior.load(learning.prior)
+    Page(notes, sections, [alert for part in parts for alert in _alerts(part, prior)] if prior else []).save(out)
 
 
-def _in_frame_coordinates(points: pl.DataFrame) -> pl.DataFrame:
-    """With each point's error, which is measured in the part of the frame that the model saw."""
-    error = angle_deg(points.select("pred_x", "pred_y").to_numpy(), points.select("x", "y").to_numpy())
-    points = points.with_columns(error=pl.when("scored").then(pl.Series(error)), valid="scored").fill_nan(None)
-    return points.with_columns(
-        *(pl.col(name) * pl.col("width") + pl.col("left") for name in ("x", "pred_x")),
-        *(pl.col(name) * pl.col("height") + pl.col("top") for name in ("y", "pred_y")),
-    )
+def _predictions(parts: list[_Part]) -> pl.DataFrame:
+    table = pl.concat(part.table.with_columns(dataset=pl.lit(part.scope.dataset)) for part in parts)
+    own = [*_COLUMNS, "dataset"] if len(parts) > 1 else _COLUMNS
+    added = {name.removeprefix(ADDED): name for name in table.columns if name.startswith(ADDED)}
+    # A stage's column must not pass for a label or the like.
+    return table.select(*own, **{f"stage_{name}" if name in own else name: column for name, column in added.items()})
 
 
-def _constant_maps(footage: Footage, frames: pl.DataFrame, metrics: list[EgoMetric]) -> dict[str, Measured]:
-    prior, gaze = training_prior(footage), frames.select("x", "y").to_numpy()
-    mean_gaze = footage.table.filter("valid", split="train").select("x", "y").mean().to_numpy()
-    measured = {}
-    for method, constant in (("mean_gaze", label_maps(mean_gaze)[0].astype(float)), ("mean_map", prior)):
-        tally = Tally(metrics, prior)
-        for part in np.array_split(gaze, -(-len(gaze) // 128)):
-            tally.add(np.repeat(constant[None], len(part), 0), part)
-        measured[method] = tally.measured()
-    return measured
+def _alerts(part: _Part, prior: Prior) -> list[str]:
+    gaze, error = as_seen(part.student, "x", "y"), part.student["error"].to_numpy().mean()
+    constant = angle_deg(np.repeat(gaze_points(prior.mean_gaze[None])[0], len(gaze), 0), gaze).mean()
+    if error < (1 - _LEAST_GAIN) * constant:
+        return []
+    where = f"test_data.{part.scope.dataset}" if part.scope.dataset else "the test data"
+    return [
+        f"On {where} the model does no better than the mean gaze: its point is {error:.1f}° off, and always answering "
+        f"the mean training gaze is {constant:.1f}° off. Check the labels with `gazeflow inspect`, or train for longer."
+    ]
 
 
-def _parts(frames: pl.DataFrame, datasets: list[str]) -> Iterator[tuple[Scope, np.ndarray]]:
-    """The scope of each set of metrics, and the frames that it covers."""
-    for place, name in enumerate(datasets):
-        test = (frames["split"] == "test") & (frames["dataset"] == place)
-        yield Scope(dataset=name), test.to_numpy()
-        subsets = sorted(frames.filter(test)["subset"].drop_nulls().unique())
-        for subset in subsets:
-            yield Scope(dataset=name, subset=subset), (test & frames["subset"].eq_missing(subset)).to_numpy()
-    yield Scope(validation=True), (frames["split"] == "val").to_numpy()
-
-
-def _heatmap_section(footage: Footage, examples: dict[str, np.ndarray]) -> Section:
-    tiles = []
-    for row in sorted(map(int, examples)):
-        frame = footage.table[row : row + 1]
-        for pixels in footage.pixels(frame, TILE):
+def _heatmap_section(part: _Part) -> Section:
+    examples, videos, tiles = load_file(part.folders.points / "examples.safetensors"), Videos(part.folders.frames), []
+    for frame in part.student.filter(pl.col("row").is_in(list(map(int, examples)))).iter_slices(1):
+        for pixels in videos.pixels(frame["slot"].to_numpy(), TILE):
             if pixels is not None:
-                tiles.append(draw_heatmap(pixels, examples[str(row)]))
-                draw_point(tiles[-1], frame.select("x", "y").row(0), TRUE)
+                tiles.append(draw_heatmap(pixels, examples[str(frame["row"][0])]))
+                draw_point(tiles[-1], as_seen(frame, "x", "y")[0].tolist(), TRUE)
     text = "The student's heatmap on evenly spaced test frames. The green ring is the true gaze."
-    return Section("Heatmaps", text, images=[embed(encode(sheet(tiles, 6)), "jpeg")])
+    return Section("Heatmaps", text, images=[embed(encode(sheet(tiles, 6)), "jpeg")] if tiles else [])

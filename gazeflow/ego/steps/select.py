@@ -1,4 +1,4 @@
-"""Splits the recordings, and chooses the sequences of frames to train and test on."""
+"""Chooses the sequences of frames to train, validate and test on."""
 
 import json
 from collections.abc import Iterator
@@ -7,77 +7,133 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from gazeflow.data.splits import Split, assign, require_all
+from gazeflow.data.splits import Split, require_all
 from gazeflow.ego.datasets.align import nearest
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.inputs.framing import into, region
-from gazeflow.ego.options import Frames
-from gazeflow.ego.steps.index import read_frames, read_recordings
+from gazeflow.ego.options import Frames, Timing
+from gazeflow.ego.steps.index import read_checks, read_frames, read_recordings
+from gazeflow.ego.steps.split import refuse_leaks, untaught_tests, with_groups, with_split
 from gazeflow.errors import InputError
+from gazeflow.evaluate.leaks import Seen
 
 MAX_SUBSETS = 20
-REGION = ("left", "top", "width", "height")
+REGION = ("_left", "_top", "_width", "_height")
 """The columns that say which part of the frame the model sees."""
 _GLC_WINDOW = np.arange(0, 64, 9)
 
 
-def with_split(recordings: pl.DataFrame, dataset: VideoDataset, rule: Split) -> pl.DataFrame:
-    rule = rule.changed(allow_shared=rule.allow_shared or dataset.split_shares_groups)
-    parts = assign(recordings["group"].to_list(), recordings["split"].to_list(), rule)
-    return recordings.with_columns(split=pl.Series(parts))
+def select(
+    out: Path, index: Path, start: Path | None, dataset: VideoDataset, rule: Split, frames: Frames, every_frame: bool
+) -> None:
+    """For the data that is trained on. `every_frame` adds the frames between those that are scored, for stages."""
+    recordings = with_split(_usable(index, dataset), rule)
+    refuse_leaks(recordings, dataset, rule)
+    _require_all(recordings, rule)
+    learnt, seen = recordings.filter(pl.col("split") != "test"), Seen.load([start] if start else [])
+    notes: list[str] = []
+    if start:
+        tests, notes = untaught_tests(recordings, seen, dataset, rule, "data")
+        recordings, interval = pl.concat([learnt, tests]), Timing.load(start).frame_interval_s
+    else:
+        interval = float(np.median(recordings.filter(split="train")["interval"].to_numpy()))
+    (seen | Seen.of(learnt, dataset.people_of())).save(out)
+    timing = frames.at(interval)
+    timing.save(out)
+    table = _write(out, index, recordings, timing, every_frame, "data")
+    _require_all(recordings.join(table, on="recording", how="semi"), rule)
+    (out / "notes.json").write_text(json.dumps(notes + _shared_note(recordings)))
 
 
-def select(out: Path, indexes: list[Path], datasets: dict[str, VideoDataset], rule: Split, frames: Frames) -> None:
+def select_tests(
+    out: Path, index: Path, learnt: Path, dataset: VideoDataset, rule: Split, key: str, every_frame: bool
+) -> None:
+    """For data that is only tested on. `learnt` holds the model's timing, and what it has seen."""
+    recordings, timing = with_groups(_usable(index, dataset), rule), Timing.load(learnt)
+    split = pl.col("split").fill_null("train") if "test" in recordings["split"] else pl.lit("test")
+    tests, notes = untaught_tests(recordings.with_columns(split=split), Seen.load([learnt]), dataset, rule, key)
+    timing.save(out)
+    _write(out, index, tests, timing, every_frame, key)
+    (out / "notes.json").write_text(json.dumps(notes))
+
+
+def read_selection(select: Path, split: str, every_frame: bool = True) -> pl.DataFrame:
+    """One split's frames, sequence by sequence, with gaze in the coordinates of the part that the model sees.
+
+    Frames that are not `listed` are there for the stages alone. A frame in several sequences has one `slot`.
+    """
+    table = pl.read_parquet(select / "selection.parquet", glob=False).filter(split=split)
+    table = table if every_frame else table.filter("listed")
+    return table.with_columns(
+        sequence=pl.col("sequence").rle_id(), slot=pl.struct("recording", "frame").rank("dense") - 1
+    )
+
+
+def _usable(index: Path, dataset: VideoDataset) -> pl.DataFrame:
+    dataset.stop_on(read_checks(index)["findings"])
+    recordings = read_recordings(index)
+    if lacking := recordings.filter(pl.col("video").is_null())["recording"].to_list():
+        raise InputError(f"The recording '{lacking[0]}' has labels and no video")
+    return recordings
+
+
+def _require_all(recordings: pl.DataFrame, rule: Split) -> None:
+    unit, advice = "sessions or recordings", ""
+    if rule.by == "person" and recordings["person"].drop_nulls().len():
+        unit = "person" if recordings["group"].n_unique() == 1 else "people"
+        advice = "For a model of the same people in other sessions, set `split.by: session`."
+    require_all(set(recordings["split"]), set(recordings["group"]), unit, advice)
+
+
+def _shared_note(recordings: pl.DataFrame) -> list[str]:
+    who = recordings.select("split", who=pl.coalesce("person", "group"))
+    shared = set(who.filter(split="train")["who"]) & set(who.filter(split="test")["who"])
+    return [f"People or sessions in both training and test: {len(shared)}."] if shared else []
+
+
+def _write(
+    out: Path, index: Path, recordings: pl.DataFrame, timing: Timing, every_frame: bool, key: str
+) -> pl.DataFrame:
+    by_recording = read_frames(index).partition_by("recording", as_dict=True)
     tables: list[pl.DataFrame] = []
-    for place, ((name, dataset), index) in enumerate(zip(datasets.items(), indexes, strict=True)):
-        dataset.stop_on(json.loads((index / "check.json").read_text())["findings"])
-        recordings = read_recordings(index)
-        if lacking := recordings.filter(pl.col("video").is_null())["recording"].to_list():
-            raise InputError(f"The recording '{lacking[0]}' has labels and no video")
-        if not place:
-            recordings = with_split(recordings, dataset, rule)
-            trained_on = recordings.filter(pl.col("split") != "test")
-            interval = float(np.median(recordings.filter(split="train")["interval"].to_numpy()))
-        else:
-            recordings = recordings.filter(split="test") if "test" in recordings["split"] else recordings
-            seen = read_recordings(index).join(trained_on, on="video", how="semi")
-            recordings = recordings.join(seen, on="group", how="anti").with_columns(split=pl.lit("test"))
-        by_recording, before = read_frames(index).partition_by("recording", as_dict=True), len(tables)
-        for recording in recordings.sort("recording").iter_rows(named=True):
-            own = by_recording[(recording["recording"],)]
-            part = region(frames.framing, recording["width"], recording["height"])
-            xy = into(part, own.select("x", "y").to_numpy()).clip(0, 1)
-            own = own.with_columns(
-                x=xy[:, 0], y=xy[:, 1], dataset=place, **{k: pl.lit(recording[k]) for k in ("split", "group")}
-            )
-            own = own.with_columns(**dict(zip(REGION, part.tolist(), strict=True)))
-            for rows in _sequences(own["time"].to_numpy(), recording["split"], frames, interval):
-                if own["valid"][rows].any():
-                    tables.append(own[rows].with_columns(sequence=len(tables)))
-        if len(tables) == before:
-            raise InputError(
-                f"{f'test_data.{name}' if place else 'data'}: no frame has valid gaze, or all were trained on"
-            )
-    # A frame that several sequences use has one slot in the feature store, and the slots follow each video in order.
-    table = pl.concat(tables).with_columns(slot=pl.struct("dataset", "recording", "frame").rank("dense") - 1)
-    require_all(set(table.filter(dataset=0)["split"]), set(table["group"]), "recordings")
-    if (subsets := table.filter(split="test")["subset"].drop_nulls().n_unique()) > MAX_SUBSETS:
-        raise InputError(f"The test data has {subsets} subsets, and the limit is {MAX_SUBSETS}")
+    for recording in recordings.sort("recording").iter_rows(named=True):
+        own = by_recording[(recording["recording"],)]
+        part = region(timing.framing, recording["width"], recording["height"])
+        xy = into(part, own.select("x", "y").to_numpy()).clip(0, 1)
+        own = own.with_columns(
+            x=xy[:, 0], y=xy[:, 1], split=pl.lit(recording["split"]), group=pl.lit(recording["group"])
+        )
+        own = own.with_columns(**dict(zip(REGION, part.tolist(), strict=True)))
+        times, scored = own["time"].to_numpy(), recording["split"] != "train"
+        listed = [rows for rows in _sequences(times, scored, timing) if own["valid"][rows].any()]
+        tables += [own[rows].with_columns(sequence=len(tables) + n, listed=True) for n, rows in enumerate(listed)]
+        if every_frame and scored and listed and timing.protocol != "glc":
+            for rows in _between(times, listed, timing, recording["interval"]):
+                tables.append(own[rows].with_columns(valid=False, sequence=len(tables), listed=False))
+    if not tables:
+        raise InputError(f"{key}: no frame in use has valid gaze")
+    table = pl.concat(tables)
+    if (subsets := table.filter("listed", split="test")["subset"].drop_nulls().n_unique()) > MAX_SUBSETS:
+        raise InputError(f"{key}: the test data has {subsets} subsets, and the limit is {MAX_SUBSETS}")
     table.write_parquet(out / "selection.parquet")
-    timing = {"stride_s": frames.stride * interval, "frame_interval_s": interval, "framing": frames.framing}
-    (out / "timing.json").write_text(json.dumps(timing))
+    return table
 
 
-def _sequences(times: np.ndarray, split: str, frames: Frames, interval: float) -> Iterator[np.ndarray]:
-    if frames.protocol == "glc" and split != "train":
-        yield np.minimum(_GLC_WINDOW, len(times) - 1)
-        return
-    for phase in np.arange(frames.phases) * frames.stride // frames.phases:
-        wanted = np.arange(times[0] + phase * interval, times[-1] + interval / 2, frames.stride * interval)
+def _sequences(times: np.ndarray, scored: bool, timing: Timing) -> list[np.ndarray]:
+    if timing.protocol == "glc" and scored:
+        return [np.minimum(_GLC_WINDOW, len(times) - 1)]
+    phases = np.arange(timing.phases) * timing.stride // timing.phases
+    return list(_interleaved(times, phases, timing.frame_interval_s, timing.stride_s))
+
+
+def _between(times: np.ndarray, listed: list[np.ndarray], timing: Timing, interval: float) -> list[np.ndarray]:
+    """The other sequences that a stream of this video would interleave."""
+    lanes = _interleaved(times, np.arange(np.ceil(timing.stride_s / interval - 0.01)), interval, timing.stride_s)
+    return [rows for rows in lanes if not np.isin(rows, np.concatenate(listed)).all()]
+
+
+def _interleaved(times: np.ndarray, phases: np.ndarray, interval: float, stride_s: float) -> Iterator[np.ndarray]:
+    for phase in phases:
+        wanted = np.arange(times[0] + phase * interval, times[-1] + interval / 2, stride_s)
         if len(wanted):
             yield np.unique(nearest(times, wanted))
-
-
-def read_selection(select: Path) -> pl.DataFrame:
-    """The frames in use, sequence by sequence, with gaze in the coordinates of the part that the model sees."""
-    return pl.read_parquet(select / "selection.parquet", glob=False).with_row_index("row")

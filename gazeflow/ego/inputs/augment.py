@@ -1,0 +1,74 @@
+"""Random changes to training windows."""
+
+from collections.abc import Sequence
+from math import ceil, prod
+
+import numpy as np
+from pydantic import Field
+
+from gazeflow.ego.contracts import Clip, EgoAugmentation
+from gazeflow.plugin.options import Options
+
+_MOST_ZOOM = 4
+
+
+class Flip(EgoAugmentation):
+    """Mirrors half of the windows."""
+
+    name = "flip"
+
+    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        return Clip(clip.frames[:, :, ::-1], clip.gaze * [-1, 1] + [1, 0]) if rng.random() < 0.5 else clip
+
+
+class Crop(EgoAugmentation):
+    """Keeps a random part of the frames, of their own shape."""
+
+    name = "crop"
+
+    smallest: float = Field(default=0.8, gt=0, le=1)
+    """As a share of each side."""
+
+    @property
+    def zoom(self) -> float:
+        return 1 / self.smallest
+
+    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        whole = np.array(clip.frames.shape[2:0:-1])
+        width, height = size = np.ceil(rng.uniform(self.smallest, 1) * whole).astype(int)
+        left, top = corner = rng.integers(whole - size + 1)
+        return Clip(clip.frames[:, top : top + height, left : left + width], (clip.gaze * whole - corner) / size)
+
+
+class Augment(Options):
+    """The same change for all frames of a window. Needs `frames.cache: false`."""
+
+    flip: bool = False
+    """Mirror half of the windows."""
+    crop: float = Field(default=1.0, gt=0, le=1)
+    """The smallest random crop, as a share of each side."""
+    extra: list[EgoAugmentation] = []
+    """Applied after those, in order."""
+
+    def in_order(self) -> list[EgoAugmentation]:
+        own: list[EgoAugmentation] = []
+        if self.crop < 1:
+            own.append(Crop(smallest=self.crop))
+        if self.flip:
+            own.append(Flip())
+        return [*own, *self.extra]
+
+
+def size_to_read(augmentations: Sequence[EgoAugmentation], size: int) -> int:
+    return ceil(size * min(prod(each.zoom for each in augmentations), _MOST_ZOOM))
+
+
+def augmented(clip: Clip, augmentations: Sequence[EgoAugmentation], rng: np.random.Generator) -> Clip:
+    for augmentation in augmentations:
+        changed = augmentation.apply(clip, rng)
+        if not isinstance(changed, Clip) or getattr(changed.frames, "dtype", None) != np.uint8:
+            raise augmentation.fault("must return a Clip, with frames of uint8.")
+        augmentation.expect_shape("frames", changed.frames, (len(clip.frames), *changed.frames.shape[1:3], 3))
+        augmentation.expect_shape("gaze", changed.gaze, clip.gaze.shape)
+        clip = changed
+    return clip

@@ -1,0 +1,71 @@
+"""What training minimises."""
+
+from math import log
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from gazeflow.ego.contracts import EgoLossTerm, TrainingWindows, Weight
+from gazeflow.ego.heatmaps import SIZE
+from gazeflow.plugin.options import Options
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Direction = Literal["prediction_first", "target_first"]
+OWN_TERMS = ("student", "distill", "teacher")
+_EPSILON = 1e-10
+
+
+def kl_divergence(first: "Tensor", second: "Tensor") -> "Tensor":
+    """KL(first ‖ second) for maps (..., 64, 64), over that of a point from the uniform map, as GLC scales it."""
+    return (first * ((first + _EPSILON).log() - (second + _EPSILON).log())).sum((-2, -1)) / log(SIZE * SIZE)
+
+
+class Kl(EgoLossTerm):
+    """The KL divergence between a heatmap and its target. The recipe's own three terms are of this type."""
+
+    name = "kl"
+
+    prediction: Literal["student", "teacher"] = "student"
+    """Whose heatmap is trained."""
+    target: Literal["label", "teacher"] = "label"
+    """As a target, the teacher is detached."""
+    direction: Direction = "prediction_first"
+    """As `loss.direction`."""
+
+    def compute(self, windows: TrainingWindows) -> "Tensor":
+        prediction = (windows.student if self.prediction == "student" else windows.teacher).heatmaps
+        target = windows.labels if self.target == "label" else windows.teacher.heatmaps.detach()
+        if self.direction == "prediction_first":
+            return kl_divergence(prediction, target)
+        return kl_divergence(target, prediction)
+
+
+class Loss(Options):
+    """The weights of three KL divergences, and any further terms."""
+
+    student: Weight = 1.0
+    """The student against the label."""
+    distill: Weight = 1.0
+    """The student against the detached teacher."""
+    teacher: Weight = 1.0
+    """The teacher against the label. Without it, nothing trains the weights that read the future."""
+    direction: Direction = "prediction_first"
+    """KL(prediction ‖ target), as GLC has it, gives sharp maps. The other way gives broad ones."""
+    burn_in: int = Field(default=4, ge=0, le=256)
+    """Unscored frames before each training window, so that training sees states as deep as a stream's."""
+    terms: list[EgoLossTerm] = []
+    """Added to those three, each with its `weight`."""
+
+    def all_terms(self, looks_ahead: bool) -> dict[str, EgoLossTerm]:
+        """By their names in the training curves."""
+        own = {
+            "student": Kl(weight=self.student, direction=self.direction),
+            "distill": Kl(weight=self.distill, direction=self.direction, target="teacher"),
+            "teacher": Kl(weight=self.teacher, direction=self.direction, prediction="teacher"),
+        }
+        if not looks_ahead:
+            # The teacher would be the student again.
+            own = {"student": own["student"].changed(weight=self.student + self.teacher)}
+        return {**own, **{term.name: term for term in self.terms}}

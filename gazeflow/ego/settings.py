@@ -1,0 +1,58 @@
+"""What a stored ego model knows besides its weights."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from gazeflow.ego.contracts import Encoder
+from gazeflow.ego.nets.architecture import Architecture
+from gazeflow.ego.options import Timing
+from gazeflow.models.stored import StoredModel, missing_plugin
+
+
+class EgoModel(Timing):
+    """`model/model.json`."""
+
+    encoder: dict[str, Any]
+    architecture: dict[str, Any]
+    size: int
+    state_shapes: list[list[int]]
+    generated_data: bool
+
+    @classmethod
+    def at(cls, folder: Path) -> "EgoModel":
+        try:
+            stored = cls.model_validate(StoredModel.at(folder).settings())
+            stored.network()
+        except ValidationError as error:
+            raise missing_plugin(folder, error) from None
+        return stored
+
+    def network(self) -> tuple[Encoder, Architecture]:
+        return Encoder.model_validate(self.encoder), Architecture.model_validate(self.architecture)
+
+    def blank_state(self) -> list[np.ndarray]:
+        return [np.zeros(shape, np.float32) for shape in self.state_shapes]
+
+    def as_spec(self) -> dict[str, Any]:
+        encoder, architecture = self.network()
+        frames = {"stride": self.stride, "phases": self.phases, "protocol": self.protocol}
+        return {"encoder": encoder.as_dict(), **architecture.as_dict(), "frames": frames}
+
+    def mismatches(self, encoder: Encoder, architecture: Architecture) -> Iterator[tuple[str, str]]:
+        """The keys of a spec under which this model's weights would not fit, or would mean something else."""
+        own, wanted = self.as_spec(), {"encoder": encoder.as_dict(), **architecture.as_dict()}
+        # The stored weights take the place of any that the encoder names.
+        fixed = {"encoder": [key for key in own["encoder"] if key not in ("pretrained", "weights")]}
+        fixed |= {"decoder": ["width", "layers", "heads"], "temporal": ["type"], "glf": ["type"], "head": ["type"]}
+        for block, keys in fixed.items():
+            for key in keys:
+                if wanted[block].get(key) not in (None, own[block][key]):
+                    yield (
+                        f"{block}.{key}",
+                        f"is {wanted[block][key]}, and the model under `start` has {own[block][key]}",
+                    )
+                    break

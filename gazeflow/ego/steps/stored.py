@@ -1,0 +1,33 @@
+"""Takes from a stored model what fine-tuning and evaluation need."""
+
+import shutil
+from pathlib import Path
+
+from gazeflow.ego.contracts import Encoder
+from gazeflow.ego.evaluate.reference import PRIOR, VALIDATION
+from gazeflow.ego.nets.decoder import WEIGHTS
+from gazeflow.ego.nets.encoder import FrozenEncoder
+from gazeflow.ego.settings import EgoModel
+from gazeflow.ego.steps.features import save_encoder
+from gazeflow.evaluate.leaks import Seen
+from gazeflow.models.stored import StoredModel
+
+
+def encoder(out: Path, model: Path, encoder: Encoder) -> None:
+    StoredModel.at(model).verify()
+    save_encoder(FrozenEncoder.stored(encoder, model), out)
+
+
+def decoder(out: Path, model: Path) -> None:
+    StoredModel.at(model).verify()
+    shutil.copyfile(model / WEIGHTS, out / WEIGHTS)
+
+
+def learnt(out: Path, model: Path) -> None:
+    """All but the weights. A model of format 1 has only its timing."""
+    StoredModel.at(model).verify()
+    EgoModel.at(model).save(out)
+    Seen.load([model]).save(out)
+    for name in (PRIOR, VALIDATION):
+        if (model / name).exists():
+            shutil.copyfile(model / name, out / name)
