@@ -170,12 +170,7 @@ class VideoTable(TextFormat, VideoDataset):
 
     def _from_top_left(self, xy: np.ndarray, video: "VideoInfo") -> np.ndarray:
         if self.unit == "pixels":
-            if video.pixel_aspect != 1 and not self.frame_size:
-                raise InputError(
-                    f"the video is shown at {video.width}×{video.height} and stored at another shape. Give the one "
-                    "that the gaze refers to as `frame_size`."
-                )
-            xy = xy / (self.frame_size or [video.width, video.height])
+            xy = xy / (self.frame_size or video.stored_size or [video.width, video.height])
         if self.origin == "centre":
             xy = xy + 0.5
         mirrored = [self.x_sign < 0, (self.y_sign < 0) != (self.origin == "bottom_left")]

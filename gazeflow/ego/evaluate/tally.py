@@ -78,9 +78,10 @@ def score(
     groups: np.ndarray,
     resamples: int,
     scope: Scope = ALL_TEST_SAMPLES,
+    samples: np.ndarray | None = None,
 ) -> list[Score]:
     def statistic(rows: np.ndarray) -> dict[str, float]:
         return summarise(metrics, {name: array[rows] for name, array in measured.items()}, validation)
 
     limits = {name: own for metric in metrics for name, own in metric.limits.items()}
-    return bootstrap(method, statistic, groups, resamples, scope, limits)
+    return bootstrap(method, statistic, groups, resamples, scope, limits, samples)

@@ -57,9 +57,12 @@ class _Part:
 
     def scores(self, method: str, metrics: list[EgoMetric], means: Means, resamples: int) -> Iterator[Score]:
         groups = self.student["group"].to_numpy().astype(str)
+        samples = self.student.select(pl.format("{} {}", "recording", "frame")).to_series().to_numpy().astype(str)
         for scope, rows in self._scopes():
             chosen = {name: array[rows] for name, array in self.measured[method].items()}
-            yield from score(method, metrics, chosen, means.get(method, {}), groups[rows], resamples, scope)
+            yield from score(
+                method, metrics, chosen, means.get(method, {}), groups[rows], resamples, scope, samples[rows]
+            )
 
 
 def results(
