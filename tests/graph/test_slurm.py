@@ -3,9 +3,13 @@ from pathlib import Path
 
 import pytest
 
+from gazeflow.errors import GazeflowWarning
+from gazeflow.graph.schedule import Scheduler
+from gazeflow.graph.step import Step
 from gazeflow.threads import cores
 from tests import tiny
 from tests.files import save
+from tests.graph.toy import chain
 
 pytestmark = [
     pytest.mark.slow,
@@ -63,3 +67,12 @@ def test_one_training_spreads_over_a_jobs_tasks(cli, videos):
         "cpus_per_task=1",
     )
     assert '"ranks": 2' in Path("cluster/provenance.json").read_text()
+
+
+def test_what_follows_a_cutoff_is_submitted_once_and_warnings_come_back(empty_cache, monkeypatch, capsys):
+    monkeypatch.setenv("PYTHONPATH", str(tiny.ROOT))
+    steps = [chain(), chain(note="new"), Step("check", "tests.graph.toy:complain")]
+    with pytest.warns(GazeflowWarning, match="the labels look odd"):
+        Scheduler("slurm", slurm={"cpus_per_task": 1}).run(steps)
+    assert "5 steps run, 2 cached" in capsys.readouterr().err
+    assert Path("calls").read_text() == "bc"
