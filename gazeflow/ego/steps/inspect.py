@@ -30,7 +30,7 @@ def inspect(out: Path, indexes: list[Path], datasets: dict[str, VideoDataset], r
             try:
                 refuse_leaks(recordings, dataset, rule)
             except InputError as error:
-                checked["remarks"].append(f"LOOKS WRONG, and will stop a run: {error}")
+                checked["remarks"].append(f"A run will stop: {error}")
         frames = read_frames(index).join(recordings.select("recording", "split"), on="recording", maintain_order="left")
         samples = frames.select("recording", "split", "frame", "time", "x", "y", "valid").fill_nan(None)
         counts = samples.group_by("split").agg(
