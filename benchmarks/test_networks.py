@@ -3,6 +3,7 @@
 import numpy as np
 import timm
 import torch
+from gazeflow.face.uncertainty.baselines import Ensemble, McDropout, Nll
 
 from benchmarks import plain
 from gazeflow.ego.heatmaps import label_maps
@@ -15,7 +16,6 @@ from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.students import TimmStudent
 from gazeflow.face.nets.tasks import FaceTask, Samples
 from gazeflow.face.options import Augment
-from gazeflow.face.uncertainty.baselines import Ensemble, McDropout, Nll
 from gazeflow.runtimes.engines import TorchRuntime
 from gazeflow.training.device import has_bfloat16
 from gazeflow.training.loop import Trainer

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from gazeflow.face.nets.deployed import DeployedStudent
 from PIL import Image
 
 import gazeflow
@@ -16,7 +17,6 @@ from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomp
 from gazeflow.data.store import Rows
 from gazeflow.ego.predict.stored import StreamStep
 from gazeflow.face.datasets.table import FaceTable
-from gazeflow.face.nets.deployed import DeployedStudent
 from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.tasks import FaceTask, Samples
 from gazeflow.face.options import Augment

@@ -7,19 +7,21 @@ from gazeflow.data.skips import Skips
 from gazeflow.ego.contracts import EgoBaseline, EgoMetric, Encoder, Glf, Mask, Reach, ScoredFrames, Shape, TemporalBlock
 from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.ego.nets.architecture import Architecture
-from gazeflow.errors import InputError
-from gazeflow.evaluate.scores import Scope, bootstrap, write_scores
-from gazeflow.face.contracts import (
+from gazeflow.errors import InputError, warn
+from gazeflow.evaluate.scores import Scope, bootstrap, too_few, write_scores
+from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.face.detect.contract import Detector
+from gazeflow.face.evaluate.contract import FaceMetric, ScoredFaces
+from gazeflow.face.inputs.contract import FaceAugmentation, FaceInput, Observation, TrainingSample
+from gazeflow.face.nets.contract import FaceHead, FaceLossTerm, FaceOutputs, Student
+from gazeflow.face.uncertainty.contract import (
     Baseline,
-    FaceMetric,
     FactorExtractor,
     FittedTeacher,
-    Observation,
     Reasons,
-    Student,
     Teacher,
+    UncertaintyMethod,
 )
-from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.graph.step import Step
 from gazeflow.models.stored import StoredModel
 from gazeflow.plugin.component import Component
@@ -27,7 +29,7 @@ from gazeflow.plugin.hooks import Event, hookimpl
 from gazeflow.plugin.options import Options
 from gazeflow.predict.predictor import Frame, Predictor, Request
 from gazeflow.predict.stages import Sample, Stage, after_stages
-from gazeflow.recipe import Plan, Recipe, Spec
+from gazeflow.recipe import Plan, Recipe, ScoreRequest, Spec
 from gazeflow.runtimes.contract import Runtime
 from gazeflow.runtimes.engines import Deployable, Engine, Examples
 from gazeflow.training.contracts import Optimiser, Schedule
@@ -36,6 +38,7 @@ from gazeflow.training.options import Compute, Train
 if TYPE_CHECKING:
     from gazeflow.ego.nets.layer import Layer, Window
     from gazeflow.ego.nets.temporal import SpatialLayer
+    from gazeflow.face.nets.losses import gaze_angles, gaze_vectors
     from gazeflow.face.nets.network import GazeNetwork
     from gazeflow.media.video import VideoInfo
     from gazeflow.predict.sources import Source
@@ -47,14 +50,16 @@ if TYPE_CHECKING:
     from gazeflow.training.task import Task, Term, masked_term
 
 __all__ = [
-    "Architecture", "Baseline", "Component", "Compute", "Deployable", "EgoBaseline", "EgoMetric", "Encoder", "Engine",
-    "Event", "Examples", "Face", "FaceDataset", "FaceMetric", "FactorExtractor", "FittedTeacher", "Frame", "Gaze",
-    "GazeNetwork", "Glf", "InputError", "Layer", "Mask", "Observation", "Optimiser", "Options", "Page", "Plan",
-    "Predictor", "Reach", "Reasons", "Recipe", "Recording", "Request", "Runtime", "Sample", "Schedule", "Scope",
-    "ScoredFrames", "Section", "Shape", "Skips", "Source", "SpatialLayer", "Spec", "Stage", "Step", "StoredModel",
-    "Student", "Task", "Teacher", "TemporalBlock", "Term", "Train", "VideoDataset", "VideoInfo", "Window",
-    "after_stages", "bootstrap", "check_fast_paths", "export_onnx", "fit", "hookimpl", "load_weights", "masked_term",
-    "save_weights", "write_scores",
+    "Architecture", "Baseline", "Component", "Compute", "Deployable", "Detector", "EgoBaseline", "EgoMetric", "Encoder",
+    "Engine", "Event", "Examples", "Face", "FaceAugmentation", "FaceDataset", "FaceHead", "FaceInput", "FaceLossTerm",
+    "FaceMetric", "FaceOutputs", "FactorExtractor", "FittedTeacher", "Frame", "Gaze", "GazeNetwork", "Glf",
+    "InputError", "Layer", "Mask", "Observation", "Optimiser", "Options", "Page", "Plan", "Predictor", "Reach",
+    "Reasons", "Recipe", "Recording", "Request", "Runtime", "Sample", "Schedule", "Scope", "ScoreRequest",
+    "ScoredFaces", "ScoredFrames", "Section", "Shape", "Skips", "Source", "SpatialLayer", "Spec", "Stage", "Step",
+    "StoredModel", "Student", "Task", "Teacher", "TemporalBlock", "Term", "Train", "TrainingSample",
+    "UncertaintyMethod", "VideoDataset", "VideoInfo", "Window", "after_stages", "bootstrap", "check_fast_paths",
+    "export_onnx", "fit", "gaze_angles", "gaze_vectors", "hookimpl", "load_weights", "masked_term", "save_weights",
+    "too_few", "warn", "write_scores",
 ]  # fmt: skip
 
 _HEAVY = {
@@ -70,6 +75,8 @@ _HEAVY = {
     "Layer": "ego.nets.layer",
     "Window": "ego.nets.layer",
     "SpatialLayer": "ego.nets.temporal",
+    "gaze_angles": "face.nets.losses",
+    "gaze_vectors": "face.nets.losses",
     "GazeNetwork": "face.nets.network",
     "VideoInfo": "media.video",
     "Page": "report.page",

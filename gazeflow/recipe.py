@@ -1,16 +1,17 @@
 """What every recipe's spec holds, and the contract of a recipe."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from gazeflow.errors import InputError
 from gazeflow.plugin.component import Component
 from gazeflow.plugin.options import Options
-from gazeflow.predict.stages import Stage
+from gazeflow.predict.stages import Stage, columns_after
 from gazeflow.runtimes.builtin import Bfloat16, Onnx, OnnxInt8
 from gazeflow.runtimes.contract import FastPaths
 from gazeflow.training.options import Compute
@@ -37,6 +38,20 @@ class Plan:
     """Writes `cost.json`: parameters, FLOPs, peak memory and latency, for an ablation's table."""
     notes: Callable[[], Sequence[str]] = list
     """Called and printed by `gazeflow plan`."""
+
+
+@dataclass(frozen=True)
+class ScoreRequest:
+    """The arguments of `gazeflow score`."""
+
+    file: Path
+    labels: Path | None = None
+    metrics: Sequence[str] = ()
+    method: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    unit: Literal["degrees", "radians"] | None = None
+    """Of the file's angles. Unless it is given, angles that look like radians are refused."""
 
 
 class Recipe(Component):
@@ -74,7 +89,7 @@ class Recipe(Component):
         """The keys of a spec that describe a stored model's network. They are the defaults under `start`."""
         raise self.fault("cannot start from a stored model.")
 
-    def score(self, path: Path) -> "list[Score] | None":
+    def score(self, request: ScoreRequest) -> "list[Score] | None":
         """Score a file of predictions for `gazeflow score`, or return None if the file is not this recipe's kind."""
         return None
 
@@ -89,7 +104,7 @@ class Spec(Options):
     compute: Compute = Compute()
     """Where and how training runs."""
     resamples: int = Field(default=500, ge=20, le=100_000)
-    """Bootstrap resamples behind each interval."""
+    """Bootstrap resamples behind an interval over more than 20 groups. Fewer groups are each left out in turn."""
     fast_paths: FastPaths = [Bfloat16(), Onnx(), OnnxInt8()]
     """Runtimes to check on validation data, for `predict` to choose from. By default an ablation checks none."""
 
@@ -101,6 +116,13 @@ class Spec(Options):
     def conflicts(self) -> Iterable[tuple[str, str]]:
         """Yield (key path, message) for options that are valid alone and not together."""
         return ()
+
+    def stage_conflicts(self, columns: Mapping[str, type]) -> Iterable[tuple[str, str]]:
+        """For a model that gives these columns."""
+        try:
+            columns_after(self.stages, columns)
+        except InputError as error:
+            yield "stages", str(error)
 
 
 def repeated_names(key: str, components: Sequence[Component]) -> Iterable[tuple[str, str]]:

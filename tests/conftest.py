@@ -76,6 +76,28 @@ def face_run(photos, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def learnt_run(tmp_path_factory):
+    """A small network that has learnt the gaze of generated faces from their eyes and head pose."""
+    spec = tiny.face() | {
+        "data": {"people": 24, "images_per_person": 25, "degrade": None},
+        "student": {
+            "type": "convnet",
+            "widths": [8, 16],
+            "inputs": [{"type": "eyes", "width": 48, "height": 16}, "head_pose"],
+        },
+        "teacher": {"type": "lightgbm", "trees": 60, "lr": 0.1, "min_leaf": 10},
+        "train": {"epochs": 12, "batch_size": 16, "lr": 0.005},
+        "distillation": {
+            "degraded_copies": 1,
+            "degrade": {"blur": 0.5, "dark": 0.5, "occlusion": 0, "low_resolution": 0},
+        },
+        "test_faults": {"faulty": ["dark", "glare"]},
+        "fast_paths": ["onnx_int8"],
+    }
+    return gazeflow.run(spec, out=tmp_path_factory.mktemp("learnt") / "run").folder
+
+
+@pytest.fixture(scope="session")
 def videos(tmp_path_factory):
     """A video table of five generated recordings."""
     from gazeflow.ego.datasets.synthetic import SyntheticEgo

@@ -34,22 +34,23 @@ class Dataset(Component):
     """An id means the same person in all data sets of one cohort. Name another if its people only share ids."""
 
     def people_of(self) -> str:
-        """The cohort. A generated data set adds whatever decides who its people are."""
-        return self.cohort
+        """The cohort. Generated people belong to their generator and its seed."""
+        return f"{self.cohort} {self.name} {getattr(self, 'seed', '')}" if self.generated else self.cohort
 
     def files(self) -> Iterable[str | Path]:
         """The files and folders that the samples come from. A change to any of them rebuilds what follows."""
         return [value for value in walk(self) if isinstance(value, Path)]
 
     def stop_on(self, findings: dict[str, str]) -> None:
-        unintended = {name: text for name, text in findings.items() if name not in self.intended}
-        if unintended:
-            raise InputError(
-                f"The labels of {getattr(self, 'path', self.name)} look wrong:\n"
-                + "".join(f"  {text}\n" for text in unintended.values())
-                + f"`gazeflow inspect` draws them. If they are right, set `intended: [{', '.join(unintended)}]` "
-                "on the data set."
-            )
+        advice = "`gazeflow inspect` draws them. If they are right, set `intended: [{}]` on the data set."
+        stop_on(findings, self.intended, f"The labels of {getattr(self, 'path', self.name)}", advice)
+
+
+def stop_on(findings: dict[str, str], intended: Sequence[str], what: str, advice: str) -> None:
+    """`{}` in the advice stands for the findings' names."""
+    if unintended := {name: text for name, text in findings.items() if name not in intended}:
+        lines = [f"{what} look wrong:", *(f"  {text}" for text in unintended.values())]
+        raise InputError("\n".join([*lines, advice.format(", ".join(unintended))]))
 
 
 class TextFormat(Options):
@@ -63,11 +64,15 @@ class TextFormat(Options):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"'{name}' is not a text encoding") from None
+        return known_encoding(name)
+
+
+def known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"'{name}' is not a text encoding") from None
 
 
 def beside(table: Path, cell: str) -> str:

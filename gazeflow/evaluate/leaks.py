@@ -22,8 +22,9 @@ import numpy as np
 import polars as pl
 
 from gazeflow.errors import InputError
+from gazeflow.models.stored import SEEN
 
-FILE = "seen.json"
+FILE = SEEN
 _SAMPLED_BYTES = 2**20
 
 
@@ -46,6 +47,10 @@ def _digest(*parts: bytes | memoryview) -> str:
     for part in parts:
         state.update(part)
     return state.hexdigest()[:16]
+
+
+def text_content(*texts: str) -> str:
+    return _digest("\0".join(texts).encode(errors="replace"))
 
 
 def image_content(pixels: np.ndarray) -> str | None:
@@ -131,5 +136,5 @@ class Seen:
 
 
 def _people(samples: pl.DataFrame, cohort: str) -> pl.Series:
-    digest = cache(lambda name: _digest(f"{cohort}\0{identity(name)}".encode()))
+    digest = cache(lambda name: text_content(cohort, identity(name)))
     return pl.Series([name and digest(name) for name in samples["person"]], dtype=pl.String)

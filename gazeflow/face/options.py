@@ -5,40 +5,39 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gazeflow.data.dataset import TextFormat
+from gazeflow.data.dataset import Finding, TextFormat
 from gazeflow.data.splits import Split
 from gazeflow.face.inputs.degrade import Degrade
+from gazeflow.face.nets.contract import FaceLossTerm
+from gazeflow.face.nets.heads import Angular
 from gazeflow.plugin.options import Options
 
 Weight = Annotated[float, Field(ge=0)]
 MAX_FOLDS = 100
+UNITS = {"person": "people", "session": "sessions", "time": "blocks of time", "image": "images"}
 
 
 class PersonSplit(Split):
-    """How people are split. No person is ever on two sides."""
+    """How faces are split. By default no person is ever on two sides."""
 
+    by: Literal["person", "session", "time", "image"] = "person"  # type: ignore[assignment]
+    """What stays in one split, and is resampled whole. `time` is blocks of consecutive rows."""
+    blocks: int = Field(default=25, ge=3, le=10_000)
+    """With `by: time`, the blocks that each person's rows are cut into."""
     folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] | Literal["leave_one_out"] | None = None
     """Cross-validate: test each person once, and pool the predictions. The data's own split is then ignored."""
     fold: int | None = Field(default=None, ge=0)
     """Run only this fold, counted from 0."""
 
 
-class Augment(Options):
-    """Random changes to training crops, the same for FIUD and for every baseline."""
+class GazeLoss(Options):
+    """What trains the gaze."""
 
-    flip: bool = True
-    """Mirror half of the crops, and their yaw."""
-    shift: float = Field(default=0.06, ge=0, le=0.5)
-    """The largest shift, as a share of the crop."""
-    zoom: float = Field(default=0.12, ge=0, le=0.5)
-    """The largest change of scale."""
-    colour: float = Field(default=0.2, ge=0, lt=1)
-    """The largest change of brightness, and half that of each channel."""
-    degrade: Degrade | None = None
-    """Also spoil crops afresh in all training, the gaze model's included. Beyond the paper."""
+    terms: list[FaceLossTerm] = Field(default=[Angular()], min_length=1)
+    """Summed, each with its `weight`."""
 
 
-class Stage(Options):
+class Phase(Options):
     epochs: int = Field(ge=0, le=100_000)
     """Passes over the training data."""
     lr: float = Field(gt=0)
@@ -51,7 +50,7 @@ class Loss(Options):
     """The weights of the loss's terms. A weight of 0 leaves its term out."""
 
     gaze: Weight = 1.0
-    """The angular error. 0 gives the paper's equations as printed, which let the gaze drift."""
+    """The spec's `loss.terms`. 0 gives the paper's equations as printed, which let the gaze drift."""
     distill: Weight = 0.5
     """The squared distance of σ from the teacher's prediction."""
     rank: Weight = 0.3
@@ -71,9 +70,9 @@ class Loss(Options):
 class Distillation(Options):
     """How the uncertainty head is taught."""
 
-    stage1: Stage = Stage(epochs=1, lr=1e-3, backbone_lr=2e-4)
+    stage1: Phase = Phase(epochs=1, lr=1e-3, backbone_lr=2e-4)
     """The warm-up: the auxiliary head learns the true error."""
-    stage2: Stage = Stage(epochs=4, lr=1e-3, backbone_lr=1e-4)
+    stage2: Phase = Phase(epochs=4, lr=1e-3, backbone_lr=1e-4)
     """The uncertainty head learns from the teacher."""
     loss: Loss = Loss()
     """The terms of both stages."""
@@ -83,6 +82,10 @@ class Distillation(Options):
     """The faults in those copies."""
     model_factors: bool = False
     """Give the teacher two more factors: the gaze model's disagreement under mirroring, and its angle off axis."""
+    spread: int = Field(default=0, ge=0, le=50)
+    """From 2 up: also give the teacher the spread of an ensemble of this many gaze models."""
+    cross_fit: int = Field(default=0, ge=0, le=20)
+    """From 2 up: teach with the errors of this many more gaze models, each on the training people that it left out."""
     without_face: Literal["no_target", "teach", "drop"] = "no_target"
     """Training images without landmarks: train all but distillation, distil as well, or leave out as the paper does."""
 
@@ -94,3 +97,5 @@ class GazePredictions(TextFormat):
     """A table with `id` (or `image`), `pred_pitch` and `pred_yaw`, in gazeflow's signs."""
     unit: Literal["degrees", "radians"] = "degrees"
     """Of the two angles."""
+    intended: list[Finding] = []
+    """Findings about the predictions that are true of them, and should not stop a run."""

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gazeflow.face.spec import FiudSpec
+from gazeflow.models.stored import StoredModel
 from gazeflow.plugin.pretrained import with_imagenet_statistics
-from gazeflow.recipe import Plan, Recipe
+from gazeflow.recipe import Plan, Recipe, ScoreRequest
 
 if TYPE_CHECKING:
     from gazeflow.evaluate.scores import Score
@@ -37,12 +38,27 @@ class Fiud(Recipe):
 
         return FacePredictor(folder, runtime)
 
+    def evaluation(self, spec: FiudSpec, model: Path) -> Plan:
+        from gazeflow.face.plan import evaluation
+
+        return evaluation(spec, model)
+
+    def adopt(self, model: Path) -> dict[str, Any]:
+        settings = StoredModel.at(model).settings()
+        return {key: settings[key] for key in ("student", "head", "detector") if key in settings}
+
+    def import_weights(self, file: Path, architecture: str, folder: Path) -> None:
+        from gazeflow.face.predict.importing import import_weights
+
+        import_weights(file, architecture, folder)
+
     def migrate(self, settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
         if stored_format == 1:
             settings["student"] = with_imagenet_statistics(settings["student"])
+            del settings["size"]
         return settings
 
-    def score(self, path: Path) -> "list[Score] | None":
-        from gazeflow.face.evaluate.score import score_table
+    def score(self, request: ScoreRequest) -> "list[Score] | None":
+        from gazeflow.face.evaluate.files import score_file
 
-        return None if path.suffix.lower() == ".npz" else score_table(path)
+        return None if request.file.suffix.lower() == ".npz" else score_file(request)

@@ -1,21 +1,31 @@
 """The keys of a fiud spec."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
 from pydantic import Field
 
-from gazeflow.face.contracts import Baseline, FaceMetric, FactorExtractor, Student, Teacher
 from gazeflow.face.datasets.contract import FaceDataset
 from gazeflow.face.datasets.synthetic import SyntheticFaces
+from gazeflow.face.detect.contract import Detector, MediaPipe
+from gazeflow.face.evaluate.contract import FaceMetric
 from gazeflow.face.evaluate.metrics import AngularError, Ause, KeptError, Spearman
+from gazeflow.face.inputs.augment import Augment
+from gazeflow.face.inputs.degrade import Fault
+from gazeflow.face.nets.contract import FaceHead, Student
+from gazeflow.face.nets.heads import Vector
 from gazeflow.face.nets.students import TimmStudent
-from gazeflow.face.options import Augment, Distillation, GazePredictions, PersonSplit
-from gazeflow.face.uncertainty.baselines import Ensemble, McDropout, Nll
+from gazeflow.face.options import Distillation, GazeLoss, GazePredictions, PersonSplit
+from gazeflow.face.predict.stages import FACE_COLUMNS, Familiar
+from gazeflow.face.uncertainty.contract import Baseline, FactorExtractor, Teacher, UncertaintyMethod
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.face.uncertainty.measure import MODEL_FACTORS
+from gazeflow.face.uncertainty.methods import Distilled, Ensemble, McDropout, Nll, Plain
 from gazeflow.face.uncertainty.teachers import LightGBM
 from gazeflow.recipe import Spec, repeated_names
 from gazeflow.training.options import Train
+
+Conflicts = Iterable[tuple[str, str]]
 
 
 class FiudSpec(Spec):
@@ -25,52 +35,99 @@ class FiudSpec(Spec):
     """What to train, validate and test on."""
     test_data: dict[str, FaceDataset] = {}
     """More data sets to test on, by name. Their metrics end in `@name`."""
+    test_faults: dict[str, Annotated[list[Fault], Field(min_length=1)]] = {}
+    """Copies of the validation and test images, by name, in which each image has one of the listed faults."""
     split: PersonSplit = PersonSplit()
     """How people are split."""
+    detector: Detector = MediaPipe()
+    """Finds faces and landmarks, in training and in use."""
     factors: list[FactorExtractor] = Field(default=PAPER_EXTRACTORS, min_length=1)
     """What the teacher sees."""
-    teacher: Teacher = LightGBM()
-    """Predicts error from the factors."""
+    teacher: Teacher | None = LightGBM()
+    """Predicts error from the factors. With `null`, FIUD is left out."""
     student: Student = TimmStudent()
     """The network that is deployed."""
+    head: FaceHead = Vector()
+    """From its features to the gaze."""
+    loss: GazeLoss = GazeLoss()
+    """What trains the gaze."""
     gaze_model: GazePredictions | None = None
     """Train only an uncertainty student, for the model whose predictions these are."""
     train: Train = Train(epochs=8)
-    """Of the gaze model. The two stages keep its batch size, weight decay and warm-up."""
+    """Of the gaze model. The two stages keep all of it but the epochs, the learning rate and the patience."""
     augment: Augment = Augment()
-    """Random changes to training crops."""
+    """Random changes to training samples."""
     distillation: Distillation = Distillation()
     """How the uncertainty head is taught."""
     coverage: float = Field(default=0.9, gt=0, lt=1)
     """The share of true gazes that each prediction's cone should hold."""
     baselines: list[Baseline] = [Nll(), McDropout(), Ensemble()]
-    """Scored beside FIUD. They need a gaze model of our own, and so are left out with `gaze_model`."""
+    """Baselines and uncertainty methods to score as well. They are left out with `gaze_model`."""
+    deploy: UncertaintyMethod | None = None
+    """The method that goes into `model/`. The default is `fiud`, or without a teacher the plain `gaze`."""
     metrics: list[FaceMetric] = Field(default=[AngularError(), Spearman(), Ause(), KeptError()], min_length=1)
     """Each is reported on all test samples and, ending in `_face_found`, on those with landmarks."""
 
-    def conflicts(self) -> Iterable[tuple[str, str]]:
+    @property
+    def methods(self) -> dict[str, Baseline]:
+        """All that the run trains, by name, with the deployed one first."""
+        deployed = self.deploy or (Distilled() if self.teacher else Plain())
+        methods: dict[str, Baseline] = {deployed.name: deployed}
+        for method in [*([Distilled()] if self.teacher else []), *([] if self.gaze_model else self.baselines)]:
+            # `deploy: NAME` takes the options that the method is listed with.
+            if method.name != deployed.name or not deployed.model_fields_set - _defaults(deployed):
+                methods[method.name] = method
+        return methods
+
+    def conflicts(self) -> Conflicts:
         for key in ("factors", "baselines", "metrics"):
             yield from repeated_names(key, getattr(self, key))
+        yield from repeated_names("student.inputs", self.student.inputs)
+        yield from repeated_names("loss.terms", self.loss.terms)
+        for term in self.loss.terms:
+            if term.head and not isinstance(self.head, term.head):
+                yield "loss.terms", f"'{term.name}' needs `head: {term.head.name}`"
         names = [*MODEL_FACTORS, *(name for extractor in self.factors for name in extractor.factors)]
         if len(set(names)) < len(names) and len({extractor.name for extractor in self.factors}) == len(self.factors):
             yield "factors", f"two extractors give a factor named '{max(names, key=names.count)}'"
+        if self.train.batch_size < 2 * self.compute.devices * self.compute.nodes:
+            yield "train.batch_size", "each device needs at least two samples"
+        if not (self.train.epochs or self.start):
+            yield "train.epochs", "must be at least 1, unless the run has a model to `start` from"
+        yield from self.stage_conflicts({**FACE_COLUMNS, **Familiar.columns})
+        yield from self._data_conflicts()
+        yield from self._method_conflicts()
+
+    def _data_conflicts(self) -> Conflicts:
         folds, fold = self.split.folds, self.split.fold
         if fold is not None and (folds is None or (isinstance(folds, int) and fold >= folds)):
             yield "split.fold", "must be below `split.folds`"
         if folds and self.test_data:
             yield "test_data", "cannot be used with `split.folds`, which trains several models"
-        if self.gaze_model and (self.test_data or self.distillation.model_factors):
-            yield "gaze_model", "a table cannot answer for `test_data` or `distillation.model_factors`"
-        if not self.distillation.stage2.epochs:
+        for name in self.test_faults.keys() & {"", *self.test_data}:
+            yield "test_faults", f"'{name}' already names other test data"
+
+    def _method_conflicts(self) -> Conflicts:
+        settings, methods = self.distillation, self.methods
+        needs_own_gaze = settings.model_factors or settings.spread or settings.cross_fit
+        if self.gaze_model and (self.test_data or self.test_faults or needs_own_gaze or list(methods) != ["fiud"]):
+            yield (
+                "gaze_model",
+                "a table cannot answer for other images, give the teacher its doubts, or serve any method but fiud",
+            )
+        if "fiud" in methods and not self.teacher:
+            yield "teacher", "fiud needs one"
+        if "fiud" in methods and not (settings.stage2.epochs or self.start):
             yield "distillation.stage2.epochs", "must be at least 1, since only stage 2 trains the uncertainty"
-        loss = self.distillation.loss
+        loss = settings.loss
         if not (loss.distill or loss.rank or loss.rank_errors or loss.likelihood):
             yield "distillation.loss", "no term trains the uncertainty"
-        if (
-            not self.student.gaze_dropout
-            and not self.gaze_model
-            and any(isinstance(b, McDropout) for b in self.baselines)
-        ):
+        for key in ("spread", "cross_fit"):
+            if getattr(settings, key) == 1:
+                yield f"distillation.{key}", "must be 0, or at least 2"
+        if not self.student.gaze_dropout and "mc_dropout" in methods:
             yield "student.gaze_dropout", "must be above 0 for the mc_dropout baseline"
-        if self.train.batch_size < 2 * self.compute.devices * self.compute.nodes:
-            yield "train.batch_size", "each device needs at least two samples"
+
+
+def _defaults(method: Baseline) -> set[str]:
+    return {name for name, field in type(method).model_fields.items() if getattr(method, name) == field.default}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 """Of run folders and the models in them."""
-STAMP, SETTINGS = "format.json", "model.json"
+STAMP, SETTINGS, SEEN = "format.json", "model.json", "seen.json"
 
 
 def model_folder(model: str | Path) -> Path:
@@ -80,6 +80,15 @@ class StoredModel:
             path = self.folder / name
             if not path.is_file() or _checksum(path) != checksum:
                 raise InputError(f"{path} is missing or damaged: it does not match its checksum. Copy the run again.")
+
+    def verified(self) -> Path:
+        self.verify()
+        return self.folder
+
+    def unknown_past(self) -> list[str]:
+        """A note for an evaluation, if the model does not record what it has learnt from."""
+        note = "This model does not record who it was trained on. If they are in this data, the figures flatter it."
+        return [] if (self.folder / SEEN).exists() else [note]
 
     def recipe(self) -> "Recipe":
         from gazeflow.recipe import Recipe

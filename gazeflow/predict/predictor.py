@@ -1,15 +1,17 @@
 """A loaded model: what `predict`, `export` and Python callers use."""
 
+import json
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gazeflow.errors import warn
 from gazeflow.models.stored import StoredModel
 from gazeflow.predict.stages import Pipeline, Sample, Stage, columns_after
 
@@ -35,6 +37,7 @@ class Annotated(NamedTuple):
     frame: Frame
     rows: Sequence[Row]
     draw: Callable[[], np.ndarray]
+    samples: Sequence[Sample] = ()
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,10 @@ class Predictor(ABC):
         """For a frame without a sample."""
         return {}
 
+    def concerns(self, values: Row) -> list[str]:
+        """Why a sample was rejected without a limit being asked for, in words that follow a count."""
+        return []
+
     def draw(self, pixels: np.ndarray, rows: Sequence[Row], samples: Sequence[Sample]) -> np.ndarray:
         """The frame for `--overlay`."""
         return pixels
@@ -103,8 +110,18 @@ class Predictor(ABC):
         return columns_after(self.stages(request), self.own_columns(request))
 
     def annotate(self, source: "Source", request: Request) -> Iterator[Annotated]:
-        """Each frame's rows, and a function that draws them. A frame waits until its samples have settled."""
-        request = self.settle(source, request)
+        """Each frame's rows, and a function that draws them. It ends with a count of the answers not to be trusted."""
+        counts, total = Counter[str](), 0
+        for annotated in self.answered(source, self.settle(source, request)):
+            total += len(annotated.samples)
+            counts.update(concern for sample in annotated.samples for concern in self.concerns(sample.values))
+            yield annotated
+        if counts:
+            listed = ", ".join(f"{count:,} {concern}" for concern, count in counts.most_common())
+            warn(f"Rejected, of {total:,}: {listed}. Each has its `reason`.")
+
+    def answered(self, source: "Source", request: Request) -> Iterator[Annotated]:
+        """A frame waits here until its samples have settled."""
         answer, pipeline = self.answerer(source, request), Pipeline(self.stages(request))
         waiting: deque[tuple[Frame, list[Sample]]] = deque()
 
@@ -112,7 +129,7 @@ class Predictor(ABC):
             while waiting and all(sample.settled for sample in waiting[0][1]):
                 frame, samples = waiting.popleft()
                 rows = [sample.values for sample in samples] or [self.empty_row(frame, request)]
-                yield Annotated(frame, rows, partial(self.draw, frame.pixels, rows, samples))
+                yield Annotated(frame, rows, partial(self.draw, frame.pixels, rows, samples), samples)
 
         for frame in source:
             samples = answer(frame)
@@ -140,4 +157,8 @@ class Predictor(ABC):
         """Write ONNX, and return the largest difference between its outputs and PyTorch's."""
         from gazeflow.runtimes.export import export_onnx
 
-        return export_onnx(self.deployable, Path(path))
+        metadata = dict(self.deployable.metadata)
+        if self._stored_stages:
+            stages = json.dumps([stage.as_dict() for stage in self._stored_stages])
+            metadata["stages"] = f"These follow the network in gazeflow, and are not in this graph: {stages}"
+        return export_onnx(replace(self.deployable, metadata=metadata), Path(path))

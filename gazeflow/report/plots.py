@@ -16,6 +16,7 @@ from gazeflow.report.page import Section, embed
 
 _STYLE = {
     "text.parse_math": False,
+    "svg.hashsalt": "gazeflow",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -25,7 +26,15 @@ _STYLE = {
 }
 
 
-def plot(draw: Callable[[Any], object], title: str = "", x: str = "", y: str = "", height: float = 2.9) -> str:
+def plot(
+    draw: Callable[[Any], object],
+    title: str = "",
+    x: str = "",
+    y: str = "",
+    height: float = 2.9,
+    file: Path | None = None,
+) -> str:
+    """With `file`, it is also saved there as SVG, for a paper."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(3.8, height), dpi=100, layout="constrained")
         axes = figure.subplots()
@@ -33,6 +42,9 @@ def plot(draw: Callable[[Any], object], title: str = "", x: str = "", y: str = "
         axes.set(title=title, xlabel=x, ylabel=y)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(fontsize=8)
+        if file:
+            file.parent.mkdir(exist_ok=True)
+            figure.savefig(file, format="svg", metadata={"Date": None})
         buffer = BytesIO()
         figure.savefig(buffer, format="png")
     return embed(buffer.getvalue(), "png")
@@ -77,7 +89,8 @@ def training_curves(folders: Mapping[str, Path]) -> Section:
 
         return plot(draw, name, "epoch")
 
-    images = [curves(name, json.loads((folder / "history.json").read_text())) for name, folder in folders.items()]
+    histories = {name: json.loads((folder / "history.json").read_text()) for name, folder in folders.items()}
+    images = [curves(name, history) for name, history in histories.items() if history]
     return Section(
         "Training curves", "Each term of the loss, before its weight, as a mean over the epoch.", images=images
     )

@@ -1,35 +1,145 @@
 """The checks of the fiud recipe's kinds."""
 
 import tempfile
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gazeflow import api
+from gazeflow.face.datasets.source import ImageSource
 from gazeflow.face.datasets.synthetic import SyntheticFaces
+from gazeflow.face.detect.contract import MediaPipe
+from gazeflow.face.geometry import mesh
+from gazeflow.face.geometry.angles import angular_error
+from gazeflow.face.inputs.framing import Framing
+from gazeflow.face.inputs.views import EyeStrip, FaceCrop, HeadAngles
+from gazeflow.face.nets.heads import Vector
 from gazeflow.face.nets.students import TimmStudent
 from gazeflow.face.uncertainty.measure import measure
 from gazeflow.testing.exercise import exercise, random_pixels, require, seeded
 
+_STUDENT = TimmStudent(model="test_resnet", size=32)
+
 
 @exercise.register
 def _(dataset: api.FaceDataset) -> Any:
-    from gazeflow.face.steps.index import load, usable_faces
+    from gazeflow.face.steps.index import usable_faces
 
-    faces = list(islice(usable_faces(dataset, api.Skips()), 3))
+    faces = [api.Face(*row) for row in usable_faces(dataset, api.Skips()).head(3).iter_rows()]
     require(faces, f"'{dataset.name}' lists no usable face")
-    return [(face, load(dataset, face)) for face in faces]
+    return [(face, ImageSource.of(dataset).original(face)) for face in faces]
 
 
-@exercise.register
-def _(extractor: api.FactorExtractor) -> Any:
+def _clear_face(detector: api.Detector | None = None) -> api.Observation:
     from gazeflow.face.detect.finder import main_face
 
     faces = SyntheticFaces()
     image = faces.load(next(iter(faces.faces(api.Skips()))))
-    values = measure([extractor], image, main_face(image, search=False))
+    return api.Observation(image, main_face(detector or MediaPipe(), image, search=False))
+
+
+@exercise.register
+def _(detector: api.Detector) -> Any:
+    seen, known = _clear_face(detector), _clear_face().landmarks
+    assert known is not None
+    require(seen.landmarks is not None, f"'{detector.name}' does not find a clear face")
+    corners = mesh.CENTRES["eyes_and_mouth"]
+    miss = np.abs(np.asarray(seen.landmarks)[corners, :2] - known[corners, :2]).max() / mesh.eye_distance(known)
+    require(miss < 0.25, f"'{detector.name}' does not put the eyes and mouth at MediaPipe's numbers, in pixels")
+    require(not len(detector.find(np.zeros_like(seen.image))), f"'{detector.name}' finds a face in a black image")
+    return seen.landmarks
+
+
+@exercise.register
+def _(given: api.FaceInput) -> Any:
+    seen = _clear_face()
+    prepared = Framing().prepare([given], seen)
+    (values,), rotation = prepared.values, prepared.rotation
+    require(np.isfinite(values).all(), f"'{given.name}' gave values that are not finite")
+    require(np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-5), f"the rotation of '{given.name}' is none")
+    require(
+        np.array_equal(given.mirrored(given.mirrored(values)), values), f"mirroring '{given.name}' twice changes it"
+    )
+    if not given.needs_landmarks:
+        Framing().prepare([given], api.Observation(seen.image, None))
+    return values, rotation
+
+
+@exercise.register
+def _(augmentation: api.FaceAugmentation) -> Any:
+    inputs, results = [FaceCrop(size=32), EyeStrip(width=32, height=16), HeadAngles()], []
+    stored = dict(zip(("face", "eyes", "head_pose"), Framing().prepare(inputs, _clear_face()).values, strict=True))
+    before = {name: values.copy() for name, values in stored.items()}
+    for seed in range(8):
+        sample = api.TrainingSample(inputs, dict(stored), np.array([0.6, 0, -0.8]))
+        augmentation.apply(sample, np.random.default_rng(seed))
+        for each in inputs:
+            augmentation.expect_shape(f"the input '{each.name}'", sample.values[each.name], each.shape)
+            require(sample.values[each.name].dtype == each.dtype, f"'{augmentation.name}' changed the type of an input")
+        require(np.isclose(np.linalg.norm(sample.gaze), 1), f"'{augmentation.name}' left a gaze that is no unit vector")
+        results.append([sample.values, sample.gaze, sample.warp, sample.gain])
+    np.testing.assert_equal(stored, before, f"'{augmentation.name}' wrote into an array, and did not replace it")
+    return results
+
+
+def _training_batch(head: api.FaceHead) -> api.FaceOutputs:
+    import torch
+
+    from gazeflow.face.nets.losses import angle_deg
+
+    torch.manual_seed(0)
+    network = api.GazeNetwork(_STUDENT, fresh=False, head=head)
+    features, label_deg = network.features(random_pixels(_STUDENT.size)), 40 * torch.rand(3, 2) - 20
+    raw, label = network.raw(features), api.gaze_vectors(label_deg)
+    gaze = network.decode(raw)
+    return api.FaceOutputs(label, label_deg, raw, gaze, angle_deg(gaze, label), features, head)
+
+
+def _gradient(component: api.Component, loss: Any, of: Any) -> Any:
+    import torch
+
+    component.expect_shape("a loss", loss, (3,))
+    require(loss.requires_grad, f"no gradient passes through '{component.name}'")
+    (gradient,) = torch.autograd.grad(loss.sum(), of, materialize_grads=True)
+    require(
+        gradient.isfinite().all() and gradient.any(), f"the gradient through '{component.name}' is zero or not finite"
+    )
+    return gradient.numpy()
+
+
+@exercise.register
+def _(head: api.FaceHead) -> Any:
+    outputs = _training_batch(head)
+    return _gradient(head, outputs.error_deg, outputs.features)
+
+
+@exercise.register
+def _(term: api.FaceLossTerm) -> Any:
+    outputs = _training_batch(term.head() if term.head else Vector())
+    return _gradient(term, term.compute(outputs), outputs.features)
+
+
+@exercise.register
+def _(method: api.UncertaintyMethod) -> Any:
+    import torch
+
+    torch.manual_seed(0)
+    network = api.GazeNetwork(_STUDENT, fresh=False, method=method)
+    features, error_deg = torch.randn(64, network.width, requires_grad=True), 10 * torch.rand(64)
+    if method.own_loss:
+        _gradient(method, method.loss(error_deg[:3], network.uncertainty_head(features[:3])), features)
+    method.fit(network.eval().uncertainty_head, features.detach(), error_deg)
+    sigma = network.sigma(features).detach().numpy()
+    require(np.isfinite(sigma).all(), f"'{method.name}' gave an uncertainty that is not finite")
+    return sigma
+
+
+@exercise.register
+def _(extractor: api.FactorExtractor) -> Any:
+    seen = _clear_face()
+    image = seen.image
+    values = measure([extractor], image, seen.landmarks)
     require(np.isfinite(values).all(), f"'{extractor.name}' cannot measure a clear face: {values}")
     return values, measure([extractor], np.zeros_like(image), None)
 
@@ -55,13 +165,19 @@ def _(teacher: api.Teacher) -> Any:
 
 @exercise.register
 def _(student: api.Student) -> Any:
-    return seeded(lambda: api.GazeNetwork(student, fresh=False).eval()(random_pixels(student.size)))
+    import torch
+
+    def run() -> Any:
+        inputs = [255 * torch.rand(3, *each.shape) for each in student.sized_inputs()]
+        return api.GazeNetwork(student, fresh=False).eval()(inputs)
+
+    return seeded(run)
 
 
 @exercise.register
 def _(baseline: api.Baseline) -> Any:
     def run() -> Any:
-        student = TimmStudent(model="test_resnet", size=32)
+        student = _STUDENT
         networks = [api.GazeNetwork(student, fresh=False).eval() for _ in range(baseline.networks())]
         gaze, uncertainty = baseline.predict(networks, random_pixels(student.size))
         baseline.expect_shape("gaze", gaze, (3, 3))
@@ -75,7 +191,13 @@ def _(baseline: api.Baseline) -> Any:
 
 @exercise.register
 def _(metric: api.FaceMetric) -> Any:
-    value = metric.compute(*np.random.default_rng(0).uniform(0, 20, (2, 50)))
+    rng = np.random.default_rng(0)
+    label, predicted = rng.uniform(-20, 20, (2, 50, 2))
+    faces = api.ScoredFaces(
+        angular_error(label, predicted), rng.uniform(0, 20, 50), label, predicted, np.arange(50) // 10
+    )
+    value = metric.measure(faces)
     metric.expect_shape("a value", np.asarray(value), ())
     require(np.isfinite(value), f"'{metric.name}' gave {value} for ordinary errors")
+    require(metric.limits[0] <= value <= metric.limits[1], f"'{metric.name}' gave {value}, outside its `limits`")
     return value

@@ -11,13 +11,15 @@ from scipy.stats import spearmanr
 from gazeflow.evaluate.ranking import ause, spearman
 from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector
 from gazeflow.face.nets import losses
+from gazeflow.face.nets.contract import FaceOutputs
 from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.students import TimmStudent
-from gazeflow.face.nets.tasks import DistillationTask, FaceTask, Samples
-from gazeflow.face.options import Augment, Loss
+from gazeflow.face.nets.tasks import DistillationTask, FaceTask
+from gazeflow.face.options import Loss
 from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.training.loop import fit
 from gazeflow.training.options import Compute, Train
+from tests import tiny
 
 STUDENT = TimmStudent(model="test_resnet", pretrained=False, size=32)
 
@@ -48,14 +50,15 @@ def test_equation_7_leaves_out_ties_and_missing_targets():
 
 
 def test_equation_9_weighs_its_terms_as_the_paper_does():
-    data = Samples([], np.arange(2), np.zeros((2, 3)))
     loss = Loss(gaze=0, rank_errors=0, likelihood=0, unit_deg=1)
-    task = DistillationTask(loss, GazeNetwork(STUDENT, False), data, data, Augment())
+    task = DistillationTask(GazeNetwork(STUDENT, False), tiny.lesson(np.zeros(2), np.zeros((2, 3))), loss)
     task.network.sigma, task.network.auxiliary = (
         (lambda _: torch.tensor([2.0, 1.0])),
         (lambda _: torch.tensor([3.0, 3.0])),
     )
-    terms = task.terms(None, error_deg=torch.tensor([1.0, 7.0]), target_deg=torch.tensor([3.0, 4.0]))
+    terms = task.terms(
+        FaceOutputs(*[None] * 7)._replace(error_deg=torch.tensor([1.0, 7.0])), target_deg=torch.tensor([3.0, 4.0])
+    )
     assert sum(term.weight * mean(term) for term in terms.values()) == pytest.approx(0.5 * 5 + 0.3 * 1.1 + 0.1 * 10)
 
 
@@ -85,15 +88,21 @@ def test_the_cone_covers_new_samples_as_promised():
     assert np.mean(error[4000:] <= cone) == pytest.approx(0.9, abs=0.015)
 
 
+def test_the_expected_error_rises_with_a_log_sigma_and_reaches_the_worst_frames():
+    rng = np.random.default_rng(0)
+    sigma = rng.uniform(10, 12, 4000)
+    truth = 2 + 9 * (sigma - 10)
+    error = rng.rayleigh(truth / math.sqrt(math.pi / 2))
+    for uncertainty in (sigma, np.log(sigma / 100)):
+        expected = Calibration.fit(uncertainty, error, 0.9).apply(uncertainty)[0]
+        assert expected == pytest.approx(truth, rel=0.15)
+
+
 def test_gaze_that_faces_backwards_trains_across_the_seam(tmp_path):
     yaw = np.tile([172.0, -172.0], 32)
-    data = Samples(
-        [np.random.default_rng(0).integers(256, size=(64, 32, 32, 3), dtype=np.uint8)],
-        np.arange(64),
-        to_vector(np.c_[0 * yaw, yaw]),
-    )
+    crops = np.random.default_rng(0).integers(256, size=(64, 32, 32, 3), dtype=np.uint8)
     torch.manual_seed(0)
-    task = FaceTask(GazeNetwork(STUDENT, False), data, data, Augment(degrade=None))
+    task = FaceTask(GazeNetwork(STUDENT, False), tiny.lesson(crops, to_vector(np.c_[0 * yaw, yaw])))
     fit(task, Train(epochs=8, batch_size=16, lr=0.02), Compute(device="cpu"), 0, tmp_path)
     # Regressing the angle itself would settle at their mean, 0°, which is 172° from both.
     assert task.eval().validate()["validation error (°)"] < 15

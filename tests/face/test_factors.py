@@ -3,6 +3,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from gazeflow.face.detect.contract import MediaPipe
 from gazeflow.face.detect.finder import main_face
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.face.uncertainty.measure import declared, measure
@@ -11,7 +12,7 @@ from tests.files import drawn_faces
 
 
 def factors(images):
-    rows = [measure(PAPER_EXTRACTORS, image, main_face(image, search=False)) for image in images]
+    rows = [measure(PAPER_EXTRACTORS, image, main_face(MediaPipe(), image, search=False)) for image in images]
     return pl.DataFrame(np.array(rows), schema=list(declared(PAPER_EXTRACTORS)), orient="row")
 
 

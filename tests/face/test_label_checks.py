@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gazeflow.face.datasets.label_checks import direction_findings
+from gazeflow.face.datasets.label_checks import landmark_findings
 from tests import tiny
 from tests.files import inspect
 
@@ -10,7 +10,14 @@ FAULTS = {
     "swapped": {"pitch": "yaw", "yaw": "pitch"},
     "flipped_yaw": {"yaw": -pl.col("yaw")},
     "flipped_pitch": {"pitch": -pl.col("pitch")},
-    "radians": {"pitch": pl.col("pitch").radians(), "yaw": pl.col("yaw").radians()},
+    # One row in degrees must not hide the rest.
+    "radians": {
+        "pitch": pl.col("pitch").radians().shift(-1, fill_value=20).shift(1, fill_value=20),
+        "yaw": pl.col("yaw").radians(),
+    },
+    "offset": {"yaw": pl.col("yaw") + 35},
+    "unrelated": {"image": pl.col("image").shuffle(0)},
+    "piled": {name: pl.col(name) * (pl.int_range(pl.len()) % 2) for name in ("pitch", "yaw")},
 }
 
 
@@ -45,4 +52,16 @@ def test_correct_labels_are_never_stopped_however_eyes_and_head_relate(seed):
         # From eyes that follow the head, through independent ones, to eyes that hold one spot as the head turns.
         eyes = rng.uniform(-1.1, 0.5) * head + rng.normal(0, rng.uniform(1, 20), (count, 2))
         seen_eyes = rng.uniform(0.2, 1) * eyes + rng.normal(0, 4, (count, 2))
-        assert direction_findings(head + eyes, 0.8 * head + rng.normal(0, 3, (count, 2)), seen_eyes)[0] == {}
+        labels = {shift: np.roll(head + eyes, -shift, 0) for shift in (0, -1, 1)}
+        assert landmark_findings(labels, 0.8 * head + rng.normal(0, 3, (count, 2)), seen_eyes)[0] == {}
+
+
+def test_labels_one_row_late_are_offered_their_shift(cli, photos):
+    table = pl.read_csv(spoiled(photos, None))
+    table.with_columns(pl.col("pitch", "yaw").shift(1, fill_value=1)).write_csv("labels.csv")
+    assert "add 1 to `label_shift`" in inspect(cli, "fiud", "face_table", "labels.csv")[1].stdout
+    samples, result = inspect(cli, "fiud", "face_table", "labels.csv", label_shift=1)
+    assert "LOOKS WRONG" not in result.stdout
+    both = samples.join(table, left_on="id", right_on="image")
+    assert both.height == 42
+    assert both["yaw"].to_list() == both["yaw_right"].to_list()

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import gazeflow
+from gazeflow.face.detect.contract import MediaPipe
 from gazeflow.face.detect.finder import main_face
 from gazeflow.face.geometry.angles import angular_error, to_angles
 from gazeflow.face.geometry.camera import Camera
@@ -73,13 +74,12 @@ def test_keep_and_max_error_reject_the_least_trusted(cli, face_run, photos):
     assert pl.read_csv("limit.csv").sort("expected_error")["rejected"].to_list() == [False] * 3 + [True] * 5
 
 
-def test_ready_made_crops_need_no_mediapipe_and_frames_are_cut_like_them(cli, photos, monkeypatch):
+def test_ready_made_crops_are_taken_as_they_are_and_frames_are_cut_like_them(cli, photos):
     spec = tiny.face(photos)
     spec["data"]["crop"] = "none"
     run = gazeflow.run(spec).folder
     (found,) = gazeflow.load(run).predict(scene((300, 500, 200)))
     assert (found.x, found.y) == pytest.approx((650, 350), abs=60)
-    monkeypatch.setattr("gazeflow.face.detect.finder.find_landmarks", None)
     cli("predict", run, photos.parent / "p05", "--out", "out.csv")
     expected = pl.read_parquet(run / "predictions.parquet").filter(subject="p05")["pred_yaw"]
     assert pl.read_csv("out.csv")["yaw"].to_list() == pytest.approx(expected.to_list(), abs=1e-3)
@@ -88,7 +88,7 @@ def test_ready_made_crops_need_no_mediapipe_and_frames_are_cut_like_them(cli, ph
 def test_a_normalised_model_answers_in_the_cameras_frame(tmp_path):
     layouts.mpii_original(tmp_path / "data")
     model = gazeflow.load(gazeflow.run(tiny.face() | {"data": {"type": "mpiifacegaze", "path": "data"}}).folder)
-    network, answer = model.network, [np.zeros((1, 2)), *np.ones((3, 1))]
+    network, answer = model.network, [np.zeros((1, 2)), *np.ones((4, 1))]
     network.numpy = lambda _: answer
     save(tmp_path / "camera.json", json.dumps({"cameraMatrix": [[800, 0, 640], [0, 800, 360], [0, 0, 1]]}))
     (face,) = model.predict(scene((300, 900, 60)), calibration="camera.json")
@@ -100,7 +100,7 @@ def test_a_normalised_model_answers_in_the_cameras_frame(tmp_path):
 
 def test_the_head_is_located_as_in_the_real_frames_own_labels(real_data):
     folder = real_data / "mpiifacegaze/p00"
-    landmarks = main_face(read_image(folder / "day01/0087.jpg"), search=True)
+    landmarks = main_face(MediaPipe(), read_image(folder / "day01/0087.jpg"), search=True)
     _, centre = Camera.read(folder / "Calibration/Camera.mat").locate(landmarks)
     assert centre[:2] / centre[2] == pytest.approx(np.array([13.1, 38.8]) / 428.9, abs=0.02)
     assert centre[2] == pytest.approx(428.9, rel=0.12)

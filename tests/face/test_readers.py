@@ -7,6 +7,7 @@ from PIL import Image
 
 from gazeflow.data.skips import Skips
 from gazeflow.face.datasets.contract import FaceDataset
+from gazeflow.face.detect.contract import MediaPipe
 from gazeflow.face.detect.finder import main_face
 from tests import tiny
 from tests.face import layouts
@@ -33,7 +34,7 @@ def test_the_real_mpiifacegaze_frame(cli, real_data):
     samples, _ = inspect(cli, "fiud", "mpiifacegaze", real_data / "mpiifacegaze")
     assert samples.select("pitch", "yaw").row(0) == pytest.approx((0.46, 15.94), abs=0.005)
     dataset = FaceDataset.model_validate({"type": "mpiifacegaze", "path": real_data / "mpiifacegaze"})
-    landmarks = main_face(dataset.load(next(iter(dataset.faces(Skips())))), search=False)
+    landmarks = main_face(MediaPipe(), dataset.load(next(iter(dataset.faces(Skips())))), search=False)
     assert landmarks[[33, 133, 362, 263, 61, 291], :2].mean(0) == pytest.approx([112, 112], abs=10)
     assert landmarks[33, 1] == pytest.approx(landmarks[263, 1], abs=6)
 
@@ -112,10 +113,9 @@ def test_an_image_over_the_pixel_limit_is_refused(cli, face_run):
     assert "over the limit" in cli("predict", face_run, "huge.png", "--out", "out.csv", status=2).stderr
 
 
-@pytest.mark.parametrize(("header", "people"), [("Person", 4), ("ParticipantID", 4), ("subject id", 4), ("room", 12)])
-def test_people_stay_in_one_split_under_any_usual_header(cli, tmp_path, header, people):
+@pytest.mark.parametrize("header", ["Person", "ParticipantID", "subject id"])
+def test_people_stay_in_one_split_under_any_usual_header(cli, tmp_path, header):
     table = face_table(tmp_path, people=4, each=3)
     pl.read_csv(table).drop("split").rename({"subject": header}).write_csv(table)
-    samples, result = inspect(cli, "fiud", "face_table", table)
-    assert samples.select("subject", "split").n_unique() == samples["subject"].n_unique() == people
-    assert ("names no subjects" in result.stdout) == (people == 12)
+    samples, _ = inspect(cli, "fiud", "face_table", table)
+    assert samples.select("subject", "split").n_unique() == samples["subject"].n_unique() == 4

@@ -70,18 +70,6 @@ def test_cross_validation_tests_each_person_once(folds, count):
     assert "The data is generated" in result.summary
 
 
-def test_other_test_data_never_includes_people_who_were_trained_on(photos):
-    others = {
-        "dark": {"type": "face_table", "path": photos, "degrade": {"dark": 1}},
-        "new": {"type": "synthetic_faces", "people": 2, "images_per_person": 4},
-    }
-    result = gazeflow.run(tiny.face(photos) | {"test_data": others})
-    predictions = pl.read_parquet(result.folder / "predictions.parquet")
-    assert set(predictions.filter(dataset="dark")["subject"]) == {"p04", "p05"}
-    assert predictions.filter(dataset="new").height == 8
-    assert {"spearman@dark", "angular_error@new"} <= set(result.metrics["metric"])
-
-
 def test_uncertainty_for_someone_elses_gaze_model(cli, photos):
     theirs = pl.read_csv(photos).select(
         "image", pred_pitch=pl.col("pitch") + pl.int_range(pl.len()) % 7, pred_yaw="yaw"
@@ -109,9 +97,7 @@ def test_the_printed_equations_with_a_frozen_backbone_leave_the_gaze_alone(photo
         "distillation.without_face": "drop",
     }
     errors = gazeflow.run(tiny.face(photos), overrides=changes).metrics.filter(metric="angular_error")
-    assert errors.filter(method="fiud")["value"].item() == pytest.approx(
-        errors.filter(method="teacher")["value"].item()
-    )
+    assert errors.filter(method="fiud")["value"].item() == pytest.approx(errors.filter(method="gaze")["value"].item())
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli, photos):

@@ -14,8 +14,8 @@ from gazeflow.ego.spec import EgoSpec
 from gazeflow.face.geometry.angles import to_vector
 from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.students import TimmStudent
-from gazeflow.face.nets.tasks import DistillationTask, Samples
-from gazeflow.face.options import Augment, Loss
+from gazeflow.face.nets.tasks import DistillationTask
+from gazeflow.face.options import Loss
 from gazeflow.runtimes.pytorch import TorchRuntime
 from gazeflow.training.loop import fit
 from gazeflow.training.options import Compute, Train
@@ -38,9 +38,8 @@ def ego_task(temporal="divided"):
 
 def face_task():
     crops = np.random.default_rng(0).integers(256, size=(32, 32, 32, 3), dtype=np.uint8)
-    data = Samples([crops], np.arange(32), to_vector([[30, 0]] * 32), np.linspace(1, 9, 32)[None])
     network = GazeNetwork(TimmStudent(model="test_resnet", size=32), fresh=False)
-    return DistillationTask(Loss(), network, data, data, Augment())
+    return DistillationTask(network, tiny.lesson(crops, to_vector([[30, 0]] * 32), np.linspace(1, 9, 32)), Loss())
 
 
 @pytest.mark.parametrize("make", [ego_task, face_task])

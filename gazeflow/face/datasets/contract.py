@@ -1,14 +1,16 @@
 """The contract of a face data set."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from gazeflow.data.dataset import Dataset
 from gazeflow.data.skips import Skips
 from gazeflow.face.inputs.degrade import Degrade
+from gazeflow.face.inputs.framing import Centre
 
 
 class Face(NamedTuple):
@@ -26,6 +28,8 @@ class Face(NamedTuple):
     """The label's file and line, for messages."""
     extra: str = ""
     """Whatever else `load` needs, such as an index into `file`."""
+    session: str | None = None
+    """The sitting that it was taken in, for `split.by: session`."""
 
 
 class FaceDataset(Dataset):
@@ -34,6 +38,8 @@ class FaceDataset(Dataset):
     kind = "dataset"
     normalised: ClassVar[bool] = False
     """Whether `load` returns camera-normalised crops. `predict` then normalises new frames the same way."""
+    normalised_centre: ClassVar[Centre] = "eyes_and_mouth"
+    """What those crops are centred on."""
 
     crop: Literal["detect", "none"] = "detect"
     """`detect` finds and crops the face. `none` takes each image as a ready-made crop."""
@@ -43,6 +49,12 @@ class FaceDataset(Dataset):
     """-1 if the labels' positive pitch looks down."""
     yaw_sign: Literal[1, -1] = 1
     """-1 if the labels' positive yaw looks to the image's right."""
+    label_shift: int = Field(default=0, ge=-100, le=100)
+    """Give each image the label of the row this many rows after its own, if the labels lag or lead."""
+
+    def unused_columns(self) -> Sequence[str]:
+        """Of its table, to name when nothing says who is in the images."""
+        return ()
 
     @abstractmethod
     def faces(self, skips: Skips) -> Iterable[Face]:

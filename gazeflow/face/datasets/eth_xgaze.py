@@ -18,6 +18,7 @@ class EthXGaze(FaceDataset):
 
     name = "eth_xgaze"
     normalised = True
+    normalised_centre = "eyes_and_nose"
 
     path: Path
     """The unpacked download."""

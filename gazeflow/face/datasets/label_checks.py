@@ -1,40 +1,102 @@
-"""Looks for the usual faults in gaze labels."""
+"""Looks for the usual faults in gaze labels, and in another model's predictions."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from gazeflow.evaluate.ranking import correlation
 
+Findings = dict[str, str]
 _ENOUGH_FACES = 30
 _CLEAR = 0.6
 _ENOUGH_SPREAD_DEG = 5
+_ORIGIN = "Looking into the camera must be (0, 0)."
 _AXES = ("pitch", "yaw")
+_LARGEST_OFFSET_DEG = (40, 25)
+"""Landmarks misjudge pitch by up to 25° where the chin is hidden, and yaw by far less."""
 
 
-def unit_findings(labels_deg: np.ndarray) -> dict[str, str]:
-    largest = np.abs(labels_deg).max(0)
-    if len(labels_deg) < 10 or not largest.any() or largest[0] > 1.58 or largest[1] > 6.29:
+def unit_findings(angles_deg: np.ndarray, advice: str = "Set `unit: radians`.") -> Findings:
+    """One in twenty may be larger, so that a mistyped row does not hide the rest."""
+    moved = angles_deg[angles_deg.any(1)]
+    if len(moved) < 10:
         return {}
-    return {
-        "radians": f"No pitch is beyond ±{largest[0]:.2f}° and no yaw beyond ±{largest[1]:.2f}°: these look like "
-        "radians. Set `unit: radians`."
-    }
+    usual = np.quantile(np.abs(moved), 0.95, axis=0, method="lower")
+    if usual[0] > 1.58 or usual[1] > 6.29:
+        return {}
+    text = f"Hardly a pitch is beyond ±{usual[0]:.2f}°, or a yaw beyond ±{usual[1]:.2f}°: these look like radians."
+    return {"radians": f"{text} {advice}"}
 
 
-def direction_findings(labels: np.ndarray, head: np.ndarray, eyes: np.ndarray) -> tuple[dict[str, str], list[str]]:
-    """Clear findings, and doubts, from (N, 2) labels and the landmarks' estimates of head and eye-in-head angles.
+def pile_findings(labels_deg: np.ndarray) -> Findings:
+    points, counts = np.unique(labels_deg.round(3), axis=0, return_counts=True)
+    # A study with a few targets has much at each, so the pile must also dwarf the next.
+    if len(labels_deg) < 20 or counts.max() < max(0.25 * len(labels_deg), 5 * np.sort([0, *counts])[-2]):
+        return {}
+    pitch, yaw = points[counts.argmax()]
+    text = f"{counts.max() / len(labels_deg):.0%} of the labels are pitch {pitch:g}°, yaw {yaw:g}°."
+    return {"piled": f"{text} If that stands for a missing label, empty those cells."}
+
+
+def landmark_findings(
+    labels: Mapping[int, np.ndarray], head: np.ndarray, eyes: np.ndarray
+) -> tuple[Findings, list[str]]:
+    """Clear findings, and doubts, from the landmarks' (N, 2) estimates of head and eye-in-head angles.
+
+    `labels` has each image's own under 0, and those of the rows before and after it under -1 and 1.
+    """
+    facing = np.all([np.abs(each[:, 1]) <= 90 for each in labels.values()], 0)
+    if len(head) >= _ENOUGH_FACES and np.mean(np.abs(labels[0][:, 1]) > 90) > 0.8:
+        return {"offset": f"Faces that are turned to the camera have yaws beyond ±90°. {_ORIGIN}"}, []
+    labels, head, eyes = {shift: each[facing] for shift, each in labels.items()}, head[facing], eyes[facing]
+    if len(head) < _ENOUGH_FACES:
+        return {}, [f"With landmarks on only {len(head)} faces, the labels' directions were not checked."]
+    findings, doubts = direction_findings(labels[0], head, eyes)
+    return _pairing_findings(labels, np.c_[head, eyes]) or findings or _offset_findings(labels[0], head + eyes), doubts
+
+
+def _pairing_findings(labels: Mapping[int, np.ndarray], evidence: np.ndarray) -> Findings:
+    """Whether the labels belong to these images: how much of them a linear map of the landmarks leaves unexplained."""
+    design, count = np.c_[evidence, np.ones(len(evidence))], len(evidence)
+    left = {}
+    for shift, each in labels.items():
+        misses = each - design @ np.linalg.lstsq(design, each, rcond=None)[0]
+        left[shift] = (misses.var(0) * count / (count - design.shape[1]) + 1e-9) / (each.var(0) + 1e-9)
+    best = min(left, key=lambda shift: left[shift].mean())
+    if left[best].mean() < 0.7 * min(left[0].mean(), 1) and 1 - left[best].mean() > 12 / count:
+        return {
+            "shifted": f"Each image fits the label of the row {'after' if best > 0 else 'before'} it "
+            f"({1 - left[best].mean():.0%} explained) better than its own ({max(1 - left[0].mean(), 0):.0%}). "
+            f"If so, add {best} to `label_shift`."
+        }
+    # Where the images vary little, landmarks may well miss what the labels say.
+    varied = labels[0].std(0).max() > 8 and (evidence[:, :2] + evidence[:, 2:]).std(0).max() > _ENOUGH_SPREAD_DEG
+    if varied and count >= 100 and 1 - left[0].min() < 0.06:
+        return {
+            "unrelated": f"On {count} faces, the labels follow neither the head nor the eyes. "
+            "Were they sorted apart from their images?"
+        }
+    return {}
+
+
+def _offset_findings(labels: np.ndarray, seen: np.ndarray) -> Findings:
+    for name, offset, limit in zip(_AXES, np.median(labels - seen, 0), _LARGEST_OFFSET_DEG, strict=True):
+        if abs(offset) > limit:
+            return {"offset": f"{name.title()} is {offset:+.0f}° from what the faces show. {_ORIGIN}"}
+    return {}
+
+
+def direction_findings(labels: np.ndarray, head: np.ndarray, eyes: np.ndarray) -> tuple[Findings, list[str]]:
+    """Swapped axes and reversed signs.
 
     Gaze is compared with head plus eyes. Head pose alone is no evidence: someone who watches one spot turns their
     eyes against their head.
     """
-    facing = np.abs(labels[:, 1]) <= 90
-    labels, head, eyes = labels[facing], head[facing], eyes[facing]
-    if len(labels) < _ENOUGH_FACES:
-        return {}, [f"With landmarks on only {len(labels)} faces, the labels' directions were not checked."]
     seen = head + eyes
-    r = np.nan_to_num([[correlation(labels[:, i], seen[:, j]) for j in range(2)] for i in range(2)])
-    direct, crossed = np.diag(r), np.abs([r[0, 1], r[1, 0]])
+    r = _correlations(labels, seen)
+    direct = np.diag(r)
     agreement = f"Labels against landmarks, on {len(labels)} faces: pitch r = {r[0, 0]:+.2f}, yaw r = {r[1, 1]:+.2f}."
-    if crossed.max() > _CLEAR and crossed.min() > 0.3 and crossed.mean() > np.abs(direct).mean() + 0.3:
+    if _crossed(r):
         text = (
             f"Pitch and yaw look swapped: labelled pitch follows the face's yaw (r = {r[0, 1]:+.2f}), and labelled yaw "
             f"its pitch (r = {r[1, 0]:+.2f}). Exchange them under `columns`."
@@ -54,3 +116,29 @@ def direction_findings(labels: np.ndarray, head: np.ndarray, eyes: np.ndarray) -
         elif direct[axis] < -0.3:
             doubts.append(f"Not clear enough to stop a run: {text}")
     return findings, doubts
+
+
+def _correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.nan_to_num([[correlation(a[:, i], b[:, j]) for j in range(2)] for i in range(2)])
+
+
+def _crossed(r: np.ndarray) -> bool:
+    crossed = np.abs([r[0, 1], r[1, 0]])
+    return bool(crossed.max() > _CLEAR and crossed.min() > 0.3 and crossed.mean() > np.abs(np.diag(r)).mean() + 0.3)
+
+
+def prediction_findings(labels: np.ndarray, predicted: np.ndarray, advice: str) -> Findings:
+    """Another model's (N, 2) answers against their labels. `advice` says how to give the unit."""
+    r, spread = _correlations(labels, predicted), np.degrees(predicted.std()) / (labels.std() + 1e-9)
+    # Small answers alone are no sign: a model that has learnt little stays near the mean gaze.
+    shrunk = np.abs(r).max() > 0.3 and 0.3 < spread < 2
+    findings = unit_findings(labels, advice) or (unit_findings(predicted, advice) if shrunk else {})
+    if findings or len(labels) < _ENOUGH_FACES:
+        return findings
+    if _crossed(r):
+        return {"swapped": f"Predicted pitch follows the true yaw (r = {r[1, 0]:+.2f}): the two look swapped."}
+    return {
+        f"flipped_{name}": f"Predicted {name} runs against the true one (r = {r[axis, axis]:+.2f}). Reverse its sign."
+        for axis, name in enumerate(_AXES)
+        if r[axis, axis] < -_CLEAR
+    }

@@ -1,15 +1,18 @@
 """A user's own table of face images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import degrees
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
-from gazeflow.data.splits import SUBJECT_HEADERS, read_split
+from gazeflow.data.splits import SESSION_HEADERS, SUBJECT_HEADERS, read_split, split_header
 from gazeflow.face.datasets.contract import Face, FaceDataset
 from gazeflow.plugin.options import Options
+
+if TYPE_CHECKING:
+    from gazeflow.data.tables import Table
 
 
 class FaceColumns(Options):
@@ -22,13 +25,15 @@ class FaceColumns(Options):
     yaw: str = "yaw"
     """Left and right."""
     subject: str = "subject"
-    """Who is in the image. Optional, but without it one person can land in both training and test."""
+    """Who is in the image. Without it, the table needs a split of its own, or the spec a `split.by`."""
+    session: str = "session"
+    """The sitting that it was taken in, for `split.by: session`. Optional."""
     split: str = "split"
     """`train`, `val` or `test`. Optional."""
 
 
 class FaceTable(TextFormat, FaceDataset):
-    """A CSV, TSV or Parquet table with `image, pitch, yaw` and optionally `subject, split`."""
+    """A table with `image, pitch, yaw` and optionally `subject, split`."""
 
     name = "face_table"
 
@@ -42,20 +47,28 @@ class FaceTable(TextFormat, FaceDataset):
     def files(self) -> Iterable[str | Path]:
         return [self.path, *dict.fromkeys(face.file for face in self.faces(Skips()))]
 
-    def faces(self, skips: Skips) -> Iterable[Face]:
+    def _read(self, skips: Skips) -> "Table":
         from gazeflow.data.tables import read_table
 
         # A column that the spec names must be there: a typo would otherwise drop the people or the split unnoticed.
-        names = self.columns.as_dict()
-        optional = {key: names.pop(key) for key in ("subject", "split") if names[key] == key}
-        if "subject" in optional:
-            optional["subject"] = SUBJECT_HEADERS
-        table = read_table(self.path, names, optional, skips, self.decimal, self.encoding)
+        usual = {"subject": SUBJECT_HEADERS, "session": SESSION_HEADERS, "split": ["split"]}
+        optional = {key: headers for key, headers in usual.items() if getattr(self.columns, key) == key}
+        required = {key: header for key, header in self.columns.as_dict().items() if key not in optional}
+        table = read_table(self.path, required, optional, skips, self.decimal, self.encoding)
+        if header := split_header(table):
+            return self.changed(columns=self.columns.changed(split=header))._read(Skips())
+        return table
+
+    def unused_columns(self) -> Sequence[str]:
+        return list(self._read(Skips()).unused)
+
+    def faces(self, skips: Skips) -> Iterable[Face]:
+        table = self._read(skips)
         scale = degrees(1) if self.unit == "radians" else 1
         angles = [(table.numbers(name) * scale).tolist() for name in ("pitch", "yaw")]
         has_subject, has_split = any(table.text("subject")), any(table.text("split"))
-        columns = [table.cells["line"], table.text("image"), table.text("subject"), table.text("split"), *angles]
-        for line, image, subject, split, pitch, yaw in zip(*columns, strict=True):
+        texts = [table.text(name) for name in ("image", "subject", "session", "split")]
+        for line, image, subject, session, split, pitch, yaw in zip(table.cells["line"], *texts, *angles, strict=True):
             where = f"{self.path}:{line}"
             if not image or (has_subject and not subject):
                 skips.add(where, "no subject" if image else "no image named")
@@ -63,4 +76,4 @@ class FaceTable(TextFormat, FaceDataset):
                 skips.add(where, "split is not train, val or test", split or "empty")
             else:
                 file = beside(self.path, image)
-                yield Face(image.replace("\\", "/"), subject, pitch, yaw, file, read_split(split), where)
+                yield Face(image.replace("\\", "/"), subject, pitch, yaw, file, read_split(split), where, "", session)

@@ -4,51 +4,68 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gazeflow.face.detect.landmarker import find_landmarks
+from gazeflow.face.detect.contract import Detector
+from gazeflow.face.geometry.mesh import POINTS
 from gazeflow.face.inputs.crop import cut, face_box
-from gazeflow.media.draw import resize
+from gazeflow.media.draw import fit_within, resize
 
 SMALLEST_TILE = 256
 _TILES_ACROSS_AT_MOST = 8
 _MESH_INPUT = 384
+_LONGEST_SIDE = 16_384
+"""OpenCV, inside MediaPipe, aborts on a side of twice this."""
 
 
-def find_faces(image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
+def find_faces(
+    detector: Detector, image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = ()
+) -> list[np.ndarray]:
     """Each face's landmarks, the largest first.
 
-    MediaPipe misses small faces, so it also looks around the boxes in `near` and, with `search`, in tiles.
+    Detectors miss small faces, so it also looks around the boxes in `near` and, with `search`, in tiles.
     """
-    faces = find_landmarks(image)
+    shrink = max(image.shape[:2]) / _LONGEST_SIDE
+    faces = (
+        _find(detector, image)
+        if shrink <= 1
+        else [f * shrink for f in _find(detector, fit_within(image, _LONGEST_SIDE))]
+    )
     for box in near:
         if not _among(box, faces):
-            faces += [face for face in _within(image, box * [1, 1, 1.8]) if not _among(face_box(face), faces)]
+            faces += [face for face in _within(detector, image, box * [1, 1, 1.8]) if not _among(face_box(face), faces)]
     for tile in _tiles(image) if search else ():
-        for face in _within(image, tile):
+        for face in _within(detector, image, tile):
             box = face_box(face)
             if not _among(box, faces):
                 # A tile's edge may have cut the face. A second look, centred on it, mends that and drops false finds.
-                again = _within(image, box * [1, 1, 1.8])
+                again = _within(detector, image, box * [1, 1, 1.8])
                 faces += [each for each in again if not _among(face_box(each), faces)]
     return sorted(faces, key=lambda face: -face_box(face)[2])
 
 
-def main_face(image: np.ndarray, search: bool) -> np.ndarray | None:
+def main_face(detector: Detector, image: np.ndarray, search: bool) -> np.ndarray | None:
     """The face that a labelled image is about."""
-    faces = find_faces(image, search=False) or (
-        find_faces(image) if search and any(True for _ in _tiles(image)) else []
-    )
+    faces = find_faces(detector, image, search=False)
+    if not faces and search and any(True for _ in _tiles(image)):
+        faces = find_faces(detector, image)
     return faces[0] if faces else None
+
+
+def _find(detector: Detector, image: np.ndarray) -> list[np.ndarray]:
+    faces = list(detector.find(image))
+    for face in faces:
+        detector.expect_shape("landmarks", face, (POINTS, 3))
+    return faces
 
 
 def _among(box: np.ndarray, faces: Sequence[np.ndarray]) -> bool:
     return any(np.hypot(*(box - other)[:2]) < 0.35 * max(box[2], other[2]) for other in map(face_box, faces))
 
 
-def _within(image: np.ndarray, box: np.ndarray) -> list[np.ndarray]:
+def _within(detector: Detector, image: np.ndarray, box: np.ndarray) -> list[np.ndarray]:
     pixels, corner = cut(image, box)
     side = min(len(pixels), _MESH_INPUT)
     offset = np.array([*corner, 0], np.float32)
-    return [face * (len(pixels) / side) + offset for face in find_landmarks(resize(pixels, side, side))]
+    return [face * (len(pixels) / side) + offset for face in _find(detector, resize(pixels, side, side))]
 
 
 def _tiles(image: np.ndarray) -> Iterator[np.ndarray]:

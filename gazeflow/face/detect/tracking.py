@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gazeflow.face.detect.contract import Detector
 from gazeflow.face.detect.finder import find_faces
 from gazeflow.face.inputs.crop import face_box
+from gazeflow.predict.stages import FORGET_AFTER_S
 
 _SEARCH_EVERY_S = 1.0
-_FORGET_AFTER_S = 1.0
 
 
 @dataclass
@@ -20,19 +21,18 @@ class _Track:
 class Tracker:
     """A face keeps its id while it moves less than its own size between sightings, and is unseen for under a second."""
 
-    def __init__(self) -> None:
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
         self.tracks: dict[int, _Track] = {}
         self.issued = 0
         self.searched_s = -np.inf
 
     def update(self, image: np.ndarray, time_s: float) -> list[tuple[int, np.ndarray]]:
         """Each face's id and landmarks. The costly search for new small faces runs once a second."""
-        self.tracks = {
-            id_: track for id_, track in self.tracks.items() if abs(time_s - track.seen_s) <= _FORGET_AFTER_S
-        }
+        self.tracks = {id_: track for id_, track in self.tracks.items() if abs(time_s - track.seen_s) <= FORGET_AFTER_S}
         search = abs(time_s - self.searched_s) >= _SEARCH_EVERY_S
         self.searched_s = time_s if search else self.searched_s
-        faces = find_faces(image, search, [track.box for track in self.tracks.values()])
+        faces = find_faces(self.detector, image, search, [track.box for track in self.tracks.values()])
         boxes = [face_box(face) for face in faces]
         pairs = sorted(
             (float(np.linalg.norm(box - track.box) / track.box[2]), place, id_)

@@ -1,75 +1,81 @@
-"""Scores tables of face predictions: a run's own, and any other model's."""
+"""Scores a table of face predictions."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from gazeflow.data.skips import Skips
-from gazeflow.data.tables import read_table
-from gazeflow.errors import InputError
-from gazeflow.evaluate.scores import ALL_TEST_SAMPLES, Scope, Score, bootstrap, too_few
-from gazeflow.face.contracts import FaceMetric
-from gazeflow.face.evaluate.metrics import AngularError, Ause, Spearman
+from gazeflow.evaluate.scores import ALL_TEST_SAMPLES, Scope, Score, bootstrap
+from gazeflow.face.evaluate.contract import FaceMetric, ScoredFaces
 from gazeflow.face.geometry.angles import angular_error
-from gazeflow.progress import say
 
-_ANGLES = ("pitch", "yaw", "pred_pitch", "pred_yaw")
+ANGLES = ("pitch", "yaw", "pred_pitch", "pred_yaw")
+_PERCENTAGES = ("coverage", "unfamiliar", "accepted", "coverage_accepted")
 
 
 def with_error(table: pl.DataFrame) -> pl.DataFrame:
-    angles = table.select(_ANGLES).to_numpy()
+    angles = table.select(ANGLES).to_numpy()
     return table.with_columns(error=pl.Series(angular_error(angles[:, :2], angles[:, 2:])))
+
+
+def no_better_than_mean(error: np.ndarray, mean_gaze_error: np.ndarray) -> list[str]:
+    """An alert, unless the model beats a constant by a twentieth."""
+    if not len(mean_gaze_error) or error.mean() < 0.95 * mean_gaze_error.mean():
+        return []
+    return [
+        f"This model is no better than the mean gaze: it errs by {error.mean():.1f}°, and a constant by "
+        f"{mean_gaze_error.mean():.1f}°. Check the labels with `gazeflow inspect`, or train for longer or on more data."
+    ]
 
 
 def score(
     method: str, table: pl.DataFrame, metrics: Sequence[FaceMetric], resamples: int, scope: Scope = ALL_TEST_SAMPLES
 ) -> list[Score]:
-    """From the columns `subject`, `error` and, if the method has one, `uncertainty`."""
-    error = table["error"].to_numpy()
-    uncertainty = table["uncertainty"].to_numpy() if "uncertainty" in table.columns else np.full(len(error), np.nan)
-    metrics = [metric for metric in metrics if "uncertainty" in table.columns or not metric.needs_uncertainty]
+    """From the columns `group`, `subject` and `error`, and whichever others the method has."""
+
+    def column(name: str) -> np.ndarray:
+        return table[name].cast(pl.Float64).to_numpy() if name in table.columns else np.full(table.height, np.nan)
+
+    angles = np.stack([column(name) for name in ANGLES], 1)
+    people = table.select(pl.coalesce("subject", "group").rank("dense") - 1).to_series().to_numpy()
+    faces = ScoredFaces(column("error"), column("uncertainty"), angles[:, :2], angles[:, 2:], people)
+    metrics = [metric for metric in metrics if np.isfinite(faces.uncertainty).any() or not metric.needs_uncertainty]
+    ratios = _ratios(
+        faces.error_deg,
+        {name: column(name) for name in ("expected_error", "cone", "answerable", "familiar", "rejected")},
+    )
 
     def statistic(rows: np.ndarray) -> dict[str, float]:
-        values = {metric.name: metric.compute(error[rows], uncertainty[rows]) for metric in metrics}
+        drawn = ScoredFaces(*(array[rows] for array in faces))
+        values = {metric.name: metric.measure(drawn) for metric in metrics}
         for metric in metrics:
             metric.expect_shape("a value", np.asarray(values[metric.name]), ())
-        return values
+        return values | {
+            name: top[rows].sum() / (bottom[rows].sum() or np.nan) for name, (top, bottom) in ratios.items()
+        }
 
-    return bootstrap(method, statistic, table["subject"].to_numpy().astype(str), resamples, scope)
+    limits = {metric.name: metric.limits for metric in metrics} | dict.fromkeys(_PERCENTAGES, (0.0, 100.0))
+    limits["expected_ratio"] = (0.0, np.inf)
+    # With their labels, since two data sets may name their images alike.
+    samples = None
+    if "id" in table.columns:
+        samples = table.select(pl.format("{} {}", "id", pl.col("yaw").round(3))).to_series().to_numpy()
+    return bootstrap(method, statistic, table["group"].to_numpy().astype(str), resamples, scope, limits, samples)
 
 
-def score_table(path: Path, resamples: int = 500) -> list[Score]:
-    skips = Skips()
-    optional = {name: name for name in ("error", *_ANGLES, "subject", "method", "variant", "dataset", "seed")}
-    read = read_table(path, {"uncertainty": "uncertainty"}, optional, skips)
-    needed = ["error"] if "error" in read else list(_ANGLES)
-    if missing := [name for name in needed if name not in read]:
-        raise InputError(
-            f"{path}: needs the column `error`, or all of {', '.join(_ANGLES)}. It lacks {', '.join(missing)}."
-        )
-    table = pl.DataFrame({name: read.numbers(name) for name in (*needed, "uncertainty")})
-    bad = np.isnan(table.to_numpy()).any(1) | (table["error"].to_numpy() < 0 if "error" in read else False)
-    for row in np.flatnonzero(bad):
-        skips.add(read.where(int(row)), "a value is empty, not a number, or a negative error")
-    if len(skips):
-        # Dropping rows would quietly change what is being scored.
-        raise InputError(f"{path}: " + "\n".join(skips.lines()))
-    if table.is_empty():
-        raise InputError(f"{path}: there are no rows")
-    table = table if "error" in read else with_error(table)
-    parts = [
-        name for name in ("variant", "seed", "dataset", "method") if name in read and read.cells[name].n_unique() > 1
-    ]
-    part = pl.concat_str(parts, separator="/", ignore_nulls=True) if parts else pl.lit("")
-    subject = pl.coalesce("subject", "line") if "subject" in read else pl.col("line")
-    table = table.hstack(read.cells.select(part.alias("part"), subject.cast(pl.String).alias("subject")))
-    if "subject" not in read:
-        say("There is no `subject` column, so the intervals resample rows. They are too narrow if rows share people.")
-        table = table.sort("uncertainty", "error").with_columns(subject=pl.int_range(pl.len()))
-    for note in too_few(table["subject"].n_unique(), "people") if "subject" in read else ():
-        say(note)
-    metrics = [AngularError(), Spearman(), Ause()]
-    groups = table.partition_by("part", maintain_order=True)
-    return [each for group in groups for each in score(group["part"][0], group, metrics, resamples)]
+def _ratios(error: np.ndarray, columns: dict[str, np.ndarray]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Figures of the cone and the gate, as each face's share of a numerator and a denominator.
+
+    They cover the faces that `predict` would answer for, since those are what the cone was fitted on.
+    """
+    answered, ratios = columns["answerable"] == 1, {}
+    inside = 100.0 * (error <= columns["cone"])
+    if answered.any() and np.isfinite(columns["cone"]).all():
+        ratios["coverage"] = inside * answered, answered
+        ratios["expected_ratio"] = columns["expected_error"] * answered, error * answered
+    if ratios and np.isfinite(columns["rejected"]).all():
+        accepted = answered & (columns["rejected"] == 0)
+        ratios["unfamiliar"] = 100.0 * (answered & (columns["familiar"] == 0)), answered
+        ratios["accepted"] = 100.0 * accepted, answered
+        ratios["coverage_accepted"] = inside * accepted, accepted
+    return ratios

@@ -20,6 +20,11 @@ def to_angles(vector: ArrayLike) -> np.ndarray:
     return np.degrees(np.stack([np.arctan2(-y, np.hypot(x, z)), np.arctan2(-x, -z)], -1))
 
 
+def turned(vectors: np.ndarray, rotations: np.ndarray, back: bool = False) -> np.ndarray:
+    """Each of (N, 3) by its own of (N, 3, 3), or `back` by the inverse."""
+    return np.einsum("nji,nj->ni" if back else "nij,nj->ni", rotations, vectors)
+
+
 def angular_error(a_deg: ArrayLike, b_deg: ArrayLike) -> np.ndarray:
     """The angle between two gazes, in degrees."""
     a, b = to_vector(a_deg), to_vector(b_deg)

@@ -12,6 +12,7 @@ from gazeflow.face.geometry import mesh
 
 SIZE = 224
 DISTANCE_MM = 600
+_LONGEST = 32_000
 _VIRTUAL = np.array([[960, 0, SIZE / 2], [0, 960, SIZE / 2], [0, 0, 1]])
 
 
@@ -44,21 +45,33 @@ class Camera:
             ) from None
         return cls(matrix, distortion)
 
-    def locate(self, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, landmarks: np.ndarray, centre: str = "eyes_and_mouth") -> tuple[np.ndarray, np.ndarray]:
         """The head's rotation and the face's centre in mm, for a face of typical size."""
-        corners = landmarks[mesh.EYE_AND_MOUTH_CORNERS, :2].astype(float)
+        corners = landmarks[mesh.CENTRES[centre], :2].astype(float)
         ray = cv2.undistortPoints(corners[:, None], self.matrix, self.distortion).mean((0, 1))
         depth = self.matrix[0, 0] * mesh.OUTER_EYE_CORNERS_MM / mesh.eye_distance(landmarks)
         return mesh.head_rotation(landmarks), np.array([*ray, 1]) * depth
 
     def normalise(self, image: np.ndarray, head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
         """The 224×224 crop. Undistortion and the warp are one resampling."""
-        scale = np.diag([1, 1, DISTANCE_MM / np.linalg.norm(centre_mm)])
-        rotation = normalising_rotation(head, centre_mm)
-        maps = cv2.initUndistortRectifyMap(
-            self.matrix, self.distortion, scale @ rotation, _VIRTUAL, (SIZE, SIZE), cv2.CV_32FC1
+        xs, ys = cv2.initUndistortRectifyMap(
+            self.matrix, self.distortion, _to_virtual(head, centre_mm), _VIRTUAL, (SIZE, SIZE), cv2.CV_32FC1
         )
-        return cv2.remap(image, *maps, cv2.INTER_LINEAR)
+        # OpenCV refuses an image with a side of 32,767 pixels, so it gets only the part that is read.
+        left, top = (
+            int(np.clip(each.min(), 0, side - 1)) for each, side in zip((xs, ys), image.shape[1::-1], strict=True)
+        )
+        return cv2.remap(image[top : top + _LONGEST, left : left + _LONGEST], xs - left, ys - top, cv2.INTER_LINEAR)
+
+    def normalise_landmarks(self, landmarks: np.ndarray, head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
+        """Where they lie in that crop."""
+        points = landmarks[:, None, :2].astype(float)
+        xy = cv2.undistortPoints(points, self.matrix, self.distortion, R=_to_virtual(head, centre_mm), P=_VIRTUAL)[:, 0]
+        return np.c_[xy, landmarks[:, 2] * xy.std(0).sum() / landmarks[:, :2].std(0).sum()]
+
+
+def _to_virtual(head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
+    return np.diag([1, 1, DISTANCE_MM / np.linalg.norm(centre_mm)]) @ normalising_rotation(head, centre_mm)
 
 
 def normalising_rotation(head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:

@@ -21,7 +21,9 @@ class Eye(NamedTuple):
 
 RIGHT_EYE = Eye([33, 133], [160, 158], [144, 153], 468)
 LEFT_EYE = Eye([263, 362], [387, 385], [373, 380], 473)
-EYE_AND_MOUTH_CORNERS = [33, 133, 362, 263, 61, 291]
+CENTRES = {"eyes_and_mouth": [33, 133, 362, 263, 61, 291], "eyes_and_nose": [33, 133, 362, 263, 98, 327, 98, 327]}
+"""The points whose mean is the face's centre: as MPIIFaceGaze has it, and as ETH-XGaze has it."""
+VITALS = ("head_pitch", "head_yaw", "head_roll", "eye_openness", "eye_distance")
 _RIGHT_SIDE, _LEFT_SIDE = [33, 234, 61, 127], [263, 454, 291, 356]
 _FOREHEAD, _CHIN = 10, 152
 _EYEBALL_RADIUS_IN_EYE_WIDTHS = 0.42
@@ -64,6 +66,18 @@ def iris_diameter(landmarks: np.ndarray, eye: Eye) -> float:
     return 2 * float(
         np.linalg.norm(landmarks[eye.iris + 1 : eye.iris + 5, :2] - landmarks[eye.iris, :2], axis=1).mean()
     )
+
+
+def vitals(landmarks: np.ndarray | None) -> dict[str, float]:
+    """Head pose in degrees, the wider eye's height over its width, and the eyes' distance in pixels."""
+    if landmarks is None:
+        return dict.fromkeys(VITALS, np.nan)
+    # The width is taken in three dimensions, or a turned head would have wider open eyes.
+    widths = [np.linalg.norm(np.subtract(*landmarks[eye.corners])) for eye in (LEFT_EYE, RIGHT_EYE)]
+    openness = max(
+        eye_opening(landmarks, eye) / width for eye, width in zip((LEFT_EYE, RIGHT_EYE), widths, strict=True)
+    )
+    return dict(zip(VITALS, (*head_pose(landmarks), float(openness), eye_distance(landmarks)), strict=True))
 
 
 def eye_in_head(landmarks: np.ndarray) -> np.ndarray:

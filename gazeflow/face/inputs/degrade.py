@@ -1,6 +1,6 @@
 """Seeded image degradation, for data sets and for training."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from pydantic import Field
@@ -8,6 +8,8 @@ from pydantic import Field
 from gazeflow.plugin.options import Options
 
 Chance = Annotated[float, Field(ge=0, le=1)]
+Fault = Literal["blur", "dark", "occlusion", "low_resolution", "motion_blur", "glare", "compression", "eyelids"]
+_EYES_ABOVE_CENTRE = 0.1
 
 
 class Degrade(Options):
@@ -27,20 +29,34 @@ class Degrade(Options):
     """Over-exposure."""
     compression: Chance = 0
     """Coarse JPEG blocks."""
+    eyelids: Chance = 0
+    """The skin above the eyes, drawn down over part of them."""
     seed: int = Field(default=0, ge=0)
     """Of stored degraded images."""
 
-    def apply(self, pixels: np.ndarray, rng: np.random.Generator, box: np.ndarray | None = None) -> np.ndarray:
+    @classmethod
+    def only(cls, fault: Fault) -> "Degrade":
+        return cls.model_validate({name: float(name == fault) for name in get_args(Fault)})
+
+    def spoil(self, pixels: np.ndarray, rng: np.random.Generator, box: np.ndarray | None = None) -> np.ndarray:
         """`box` is the face's (centre x, centre y, side). An untouched image is returned as the same object."""
         import cv2
 
         height, width = pixels.shape[:2]
         x, y, side = (width / 2, height / 2, min(height, width)) if box is None else map(float, box)
+        # Drawn only if asked for, so that the other faults fall as they would without it.
+        if self.eyelids and rng.random() < self.eyelids:
+            top = int(np.clip(y - (_EYES_ABOVE_CENTRE + 0.035) * side, 0, height - 1))
+            pixels = pixels.copy()
+            pixels[top : top + max(round(rng.uniform(0.025, 0.06) * side), 1)] = cv2.blur(
+                pixels[top : top + 1], (15, 1)
+            )
         if rng.random() < self.occlusion:
             size = rng.uniform(0.15, 0.5, 2) * side
-            left, top = np.maximum([x, y] + rng.uniform(-0.2, 0.2, 2) * side - size / 2, 0).astype(int)
+            corner = [x, y] + rng.uniform(-0.2, 0.2, 2) * side - size / 2
+            (left, top), (right, bottom) = np.maximum([corner, corner + size], 0).astype(int)
             pixels = pixels.copy()
-            pixels[top : top + int(size[1]), left : left + int(size[0])] = rng.integers(256, size=3)
+            pixels[top:bottom, left:right] = rng.integers(256, size=3)
         if rng.random() < self.blur:
             pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.005, 0.04) * side)
         if rng.random() < self.motion_blur:

@@ -7,6 +7,18 @@ from torch.nn.functional import normalize
 from gazeflow.training.task import Term, masked_term
 
 
+def gaze_vectors(angles_deg: Tensor) -> Tensor:
+    """(pitch, yaw) in degrees, (..., 2), to unit vectors (..., 3)."""
+    pitch, yaw = (angles_deg * (torch.pi / 180)).unbind(-1)
+    return torch.stack([-pitch.cos() * yaw.sin(), -pitch.sin(), -pitch.cos() * yaw.cos()], -1)
+
+
+def gaze_angles(vectors: Tensor) -> Tensor:
+    """(..., 3), of any length, to (pitch, yaw) in degrees, (..., 2)."""
+    x, y, z = vectors.unbind(-1)
+    return torch.stack([torch.atan2(-y, (x * x + z * z).sqrt()), torch.atan2(-x, -z)], -1) * (180 / torch.pi)
+
+
 def angle_deg(a: Tensor, b: Tensor) -> Tensor:
     """Between vectors (..., 3). Unlike the arc cosine's, its gradient is finite at 0°."""
     a, b = normalize(a, dim=-1), normalize(b, dim=-1)

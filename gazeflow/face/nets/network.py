@@ -1,68 +1,124 @@
-"""The student: one backbone under a gaze head, an uncertainty head and an auxiliary head."""
+"""The student: backbones under a gaze head, an uncertainty head and an auxiliary head."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
-from gazeflow.face.contracts import Student
+from gazeflow.face.nets.contract import FaceHead, Student
+from gazeflow.face.nets.design import Design
+from gazeflow.face.nets.heads import Vector
+from gazeflow.face.nets.layers import Novelty, error_head, standardised
+from gazeflow.face.nets.losses import gaze_angles
+from gazeflow.face.uncertainty.calibration import Calibration
+from gazeflow.face.uncertainty.contract import UncertaintyMethod
+from gazeflow.face.uncertainty.methods import Distilled
 from gazeflow.plugin.pretrained import pixel_statistics
 from gazeflow.training.backbones import Normalise
 from gazeflow.training.checkpoint import load_weights
 
 WEIGHTS = "network.safetensors"
-_TYPICAL_ERROR_DEG = 10.0
-
-
-def _error_head(width: int) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for before, after in ((width, 256), (256, 128)):
-        layers += [nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU(), nn.Dropout(0.3)]
-    return nn.Sequential(*layers, nn.Linear(128, 1))
+Inputs = Tensor | Sequence[Tensor]
+"""A batch of each of the student's inputs. A lone input needs no sequence around it."""
+_VALUE_WIDTH = 32
+_VECTOR, _DISTILLED = Vector(), Distilled()
 
 
 class GazeNetwork(nn.Module):
-    def __init__(self, student: Student, fresh: bool) -> None:
+    def __init__(
+        self, student: Student, fresh: bool, head: FaceHead = _VECTOR, method: UncertaintyMethod = _DISTILLED
+    ) -> None:
         super().__init__()
+        self.student, self.head, self.method, self.inputs = student, head, method, student.sized_inputs()
         self.normalise = Normalise(**pixel_statistics(student))
-        self.backbone = student.build(fresh).eval()
+        branches = [self._branch(place, fresh).eval() for place in range(len(self.inputs))]
+        self.backbone, self.branches = branches[0], nn.ModuleList(branches[1:])
         with torch.no_grad():
-            probe = self.backbone(torch.zeros(2, 3, student.size, student.size))
-        student.expect_shape("features", probe, (2, getattr(probe, "shape", [0])[-1]))
-        self.backbone.to(memory_format=torch.channels_last)
+            self.width = self.features([torch.zeros(2, *each.shape) for each in self.inputs]).shape[1]
         self.dropout = nn.Dropout(student.gaze_dropout)
-        # A vector, not two angles, so that gaze which faces backwards has no seam at ±180°.
-        self.gaze_head = nn.Linear(probe.shape[1], 3)
+        self.gaze_head = head.build(self.width)
+        self.uncertainty_head = method.build(self.width)
+        self.auxiliary_head = error_head(self.width)
+
+    def _branch(self, place: int, fresh: bool) -> nn.Module:
+        given = self.inputs[place]
+        if not given.is_image:
+            return nn.Sequential(nn.Linear(given.shape[0], _VALUE_WIDTH), nn.ReLU())
+        backbone = self.student.changed(inputs=[given]).build(fresh).eval()
         with torch.no_grad():
-            self.gaze_head.weight.mul_(0.1)
-            self.gaze_head.bias.copy_(torch.tensor([0.0, 0.0, -1.0]))
-        self.uncertainty_head = _error_head(probe.shape[1])
-        self.auxiliary_head = _error_head(probe.shape[1])
+            probe = backbone(torch.zeros(2, 3, *given.shape[:2]))
+        self.student.expect_shape("features", probe, (2, getattr(probe, "shape", [0])[-1]))
+        return backbone.to(memory_format=torch.channels_last)
 
     @classmethod
-    def stored(cls, student: Student, folder: Path) -> "GazeNetwork":
-        network = cls(student, fresh=False)
+    def of(cls, design: Design, fresh: bool = False) -> "GazeNetwork":
+        return cls(design.student, fresh, design.head, design.method)
+
+    @classmethod
+    def stored(cls, design: Design, folder: Path) -> "GazeNetwork":
+        """For use, and so without the auxiliary head."""
+        network = cls.of(design)
+        del network.auxiliary_head
         load_weights(network, folder / WEIGHTS)
         return network.eval()
 
-    def features(self, crops: Tensor) -> Tensor:
-        """RGB crops (B, size, size, 3) in 0..255 to (B, width)."""
-        return self.backbone(self.normalise(crops))
+    def features(self, inputs: Inputs) -> Tensor:
+        """RGB images (B, H, W, 3) in 0..255, and any values (B, length), to (B, width)."""
+        batches, parts = [inputs] if isinstance(inputs, Tensor) else inputs, []
+        for given, branch, batch in zip(self.inputs, [self.backbone, *self.branches], batches, strict=True):
+            if not given.is_image:
+                parts.append(branch(batch))
+            elif self.student.standardise:
+                with torch.autocast(batch.device.type, enabled=False):
+                    image, taken_out = standardised(batch.to(self.normalise.mean.dtype))
+                parts += [branch(image), taken_out]
+            else:
+                parts.append(branch(self.normalise(batch)))
+        return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+    def raw(self, features: Tensor) -> Tensor:
+        """(B, width) to the gaze head's own outputs."""
+        return self.gaze_head(self.dropout(features)).float()
+
+    def decode(self, raw: Tensor) -> Tensor:
+        """Those outputs to gaze vectors (B, 3), of any length."""
+        gaze = self.head.gaze(raw)
+        self.head.expect_shape("gaze", gaze, (raw.shape[0], 3))
+        return gaze
 
     def gaze(self, features: Tensor) -> Tensor:
         """(B, width) to gaze vectors (B, 3), of any length."""
-        return self.gaze_head(self.dropout(features)).float()
+        return self.decode(self.raw(features))
 
     def sigma(self, features: Tensor) -> Tensor:
-        """(B, width) to the uncertainty in degrees, (B,)."""
-        return _TYPICAL_ERROR_DEG * softplus(self.uncertainty_head(features).float()).squeeze(1)
+        """(B, width) to the uncertainty, (B,)."""
+        sigma = self.method.uncertainty(self.uncertainty_head(features).float())
+        self.method.expect_shape("an uncertainty", sigma, (features.shape[0],))
+        return sigma
 
     def auxiliary(self, features: Tensor) -> Tensor:
         """(B, width) to the auxiliary head's guess at the error in degrees, (B,)."""
-        return _TYPICAL_ERROR_DEG * softplus(self.auxiliary_head(features).float()).squeeze(1)
+        return _DISTILLED.uncertainty(self.auxiliary_head(features).float())
 
-    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
-        """Crops (B, size, size, 3) to gaze vectors (B, 3) and uncertainties (B,)."""
-        features = self.features(crops)
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """A batch to gaze vectors (B, 3) and uncertainties (B,)."""
+        features = self.features(inputs)
         return self.gaze(features), self.sigma(features)
+
+
+class DeployedStudent(nn.Module):
+    def __init__(self, network: GazeNetwork, calibration: Calibration | None, novelty: Novelty | None = None) -> None:
+        super().__init__()
+        self.network, self.calibration, self.novelty = network, calibration, novelty
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """To (pitch, yaw) (B, 2) and then, as far as the model has them, σ, expected error, cone and novelty (B,)."""
+        features = self.network.features(inputs)
+        outputs = [gaze_angles(self.network.gaze(features))]
+        if self.calibration:
+            sigma = self.network.sigma(features)
+            outputs += [sigma, *self.calibration.apply(sigma)]
+        if self.novelty:
+            outputs.append(self.novelty(features))
+        return tuple(outputs)

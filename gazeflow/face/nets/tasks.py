@@ -3,121 +3,171 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from gazeflow.face.contracts import Baseline
+from gazeflow.face.inputs.augment import Augment
+from gazeflow.face.inputs.contract import TrainingSample
 from gazeflow.face.nets import losses
+from gazeflow.face.nets.contract import FaceOutputs
+from gazeflow.face.nets.heads import ANGULAR_UNIT_DEG
 from gazeflow.face.nets.network import GazeNetwork
-from gazeflow.face.options import Augment, Loss
+from gazeflow.face.options import GazeLoss, Loss
+from gazeflow.face.uncertainty.contract import Baseline, UncertaintyMethod
+from gazeflow.threads import chunks
 from gazeflow.training.task import Task, Term, masked_term
 
-_VALIDATION_SAMPLES = 256
+_VALIDATION_SAMPLES = 512
+
+
+class Copy(NamedTuple):
+    """Some faces as they are, or one degraded copy of them."""
+
+    stores: Sequence[Any]
+    """An array for each of the student's inputs."""
+    gaze: np.ndarray
+    """Each sample's label, as a unit vector in the frame of its inputs."""
+    usable: np.ndarray | None = None
+    """Whether each sample has its inputs. The default is that all have."""
+    target: np.ndarray | None = None
+    """The teacher's prediction for each sample, NaN where it gives none."""
 
 
 @dataclass
 class Samples:
     """Faces to train or validate on."""
 
-    crops: Sequence[Any]
-    """The store of crops, followed by its degraded copies."""
     rows: np.ndarray
-    gaze: np.ndarray
-    """Unit vectors, (N, 3)."""
-    targets: np.ndarray | None = None
-    """The teacher's prediction for each store and sample, NaN where it gives none."""
+    """Their places in the stores."""
+    copies: Sequence[Copy]
     given_error: np.ndarray | None = None
     """The errors of someone else's gaze model."""
 
 
+@dataclass
+class Lesson:
+    """What every phase is given."""
+
+    data: Samples
+    held_out: Samples
+    augment: Augment
+    loss: GazeLoss
+    backbone_lr_scale: float = 1.0
+
+
 class FaceTask(Task):
-    """Trains the gaze alone. The subclasses change the loss."""
+    """Trains the gaze alone. The subclasses add to the loss."""
 
     smallest_batch = 2  # For batch norm.
 
-    def __init__(
-        self, network: GazeNetwork, data: Samples, held_out: Samples, augment: Augment, backbone_lr_scale: float = 1.0
-    ) -> None:
+    def __init__(self, network: GazeNetwork, lesson: Lesson) -> None:
         super().__init__()
-        self.network, self.data, self.held_out, self.augment = network, data, held_out, augment
-        self.samples, self.backbone_lr_scale = len(data.rows), backbone_lr_scale
-        network.backbone.requires_grad_(backbone_lr_scale > 0)
+        self.network, self.lesson, self.samples = network, lesson, len(lesson.data.rows)
+        self.augmentations = {degraded: lesson.augment.in_order(degraded) for degraded in (False, True)}
+        for part in (network.backbone, network.branches):
+            part.requires_grad_(lesson.backbone_lr_scale > 0)
 
     def lr_scale(self, parameter_name: str) -> float:
-        return self.backbone_lr_scale if ".backbone." in parameter_name or ".gaze_head." in parameter_name else 1.0
+        gives_gaze = any(f".{part}." in parameter_name for part in ("backbone", "branches", "gaze_head"))
+        return self.lesson.backbone_lr_scale if gives_gaze else 1.0
 
     def train(self, mode: bool = True) -> "FaceTask":
         super().train(mode)
-        self.network.backbone.train(mode and self.backbone_lr_scale > 0)
+        for part in (self.network.backbone, self.network.branches, self.network.gaze_head):
+            part.train(mode and self.lesson.backbone_lr_scale > 0)
         return self
 
     def sample(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        data, augment = self.data, self.augment
-        # Half of the samples come from the degraded copies. A crop that is degraded afresh has no teacher target.
-        store = int(rng.integers(1, len(data.crops))) if len(data.crops) > 1 and rng.random() < 0.5 else 0
-        stored = data.crops[store][data.rows[index]]
-        crop = augment.degrade.apply(stored, rng) if augment.degrade and not store else stored
-        mirror = -1 if augment.flip and rng.random() < 0.5 else 1
-        zoom, (x, y) = 1 + rng.uniform(-1, 1) * augment.zoom, rng.uniform(-2, 2, 2) * augment.shift
-        gain = (1 + rng.uniform(-1, 1) * augment.colour) * (1 + rng.uniform(-0.5, 0.5, 3) * augment.colour)
+        data, inputs = self.lesson.data, self.network.inputs
+        # Half of the samples come from the degraded copies.
+        degraded = len(data.copies) > 1 and rng.random() < 0.5
+        copy = data.copies[int(rng.integers(1, len(data.copies))) if degraded else 0]
+        copy = copy if copy.usable is None or copy.usable[index] else data.copies[0]
+        stored = {each.name: store[data.rows[index]] for each, store in zip(inputs, copy.stores, strict=True)}
+        sample = TrainingSample(inputs, stored, copy.gaze[index])
+        for augmentation in self.augmentations[copy is not data.copies[0]]:
+            augmentation.apply(sample, rng)
+            for each in inputs:
+                augmentation.expect_shape(f"the input '{each.name}'", sample.values[each.name], each.shape)
         values = {
-            "gaze": data.gaze[index] * [mirror, 1, 1],
-            "warp": [[mirror * zoom, 0, x], [0, zoom, y]],
-            "gain": gain,
-            "target": data.targets[store, index] if data.targets is not None and crop is stored else np.nan,
+            "gaze": sample.gaze,
+            "warp": sample.warp,
+            "gain": sample.gain,
+            "target": np.nan if copy.target is None or sample.spoiled else copy.target[index],
+            "given_error": np.nan if data.given_error is None else data.given_error[index],
         }
-        if data.given_error is not None:
-            values["given_error"] = data.given_error[index]
-        return {"crop": crop} | {name: np.asarray(value, np.float32) for name, value in values.items()}
+        arrays: dict[str, np.ndarray] = {
+            f"input_{each.name}": np.asarray(sample.values[each.name], each.dtype) for each in inputs
+        }
+        return arrays | {name: np.asarray(value, np.float32) for name, value in values.items()}
+
+    def inputs(self, batch: SimpleNamespace) -> list[Tensor]:
+        """Each input's batch, with the images warped and tinted."""
+        tensors = []
+        for each in self.network.inputs:
+            values = getattr(batch, f"input_{each.name}")
+            if each.is_image:
+                with torch.autocast(values.device.type, enabled=False):
+                    images = values.permute(0, 3, 1, 2).float()
+                    grid = affine_grid(batch.warp, list(images.shape), align_corners=False)
+                    images = grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+                    values = (images.permute(0, 2, 3, 1).contiguous() * batch.gain[:, None, None]).clamp(max=255)
+            tensors.append(values)
+        return tensors
 
     def forward(self, batch: SimpleNamespace) -> dict[str, Term]:
-        with torch.autocast(batch.crop.device.type, enabled=False):
-            crops = batch.crop.permute(0, 3, 1, 2).float()
-            grid = affine_grid(batch.warp, list(crops.shape), align_corners=False)
-            crops = grid_sample(crops, grid, padding_mode="reflection", align_corners=False)
-            crops = (crops.permute(0, 2, 3, 1).contiguous() * batch.gain[:, None, None]).clamp(max=255)
-        features = self.network.features(crops)
-        if self.data.given_error is not None:
-            return self.terms(features, batch.given_error, batch.target)
-        return self.terms(features, losses.angle_deg(self.network.gaze(features), batch.gaze), batch.target)
+        network = self.network
+        features = network.features(self.inputs(batch))
+        raw = network.raw(features)
+        gaze = network.decode(raw)
+        error = batch.given_error if self.lesson.data.given_error is not None else losses.angle_deg(gaze, batch.gaze)
+        outputs = FaceOutputs(batch.gaze, losses.gaze_angles(batch.gaze), raw, gaze, error, features, network.head)
+        return {"error (°)": _mean(error, 0.0)} | self.terms(outputs, batch.target)
 
-    def terms(self, features: Tensor, error_deg: Tensor, target_deg: Tensor) -> dict[str, Term]:
-        return {"error (°)": _mean(error_deg, 0.1)}
+    def terms(self, outputs: FaceOutputs, target_deg: Tensor) -> dict[str, Term]:
+        return self.gaze_terms(outputs, 1.0)
+
+    def gaze_terms(self, outputs: FaceOutputs, weight: float) -> dict[str, Term]:
+        terms = {}
+        for term in self.lesson.loss.terms if self.lesson.data.given_error is None else ():
+            values = term.compute(outputs)
+            term.expect_shape("a loss", values, tuple(outputs.error_deg.shape))
+            terms[term.name] = _mean(values, weight * term.weight)
+        return terms
 
     def validate(self) -> dict[str, float]:
-        if self.data.given_error is not None:
-            return {}
-        device, errors = self.network.gaze_head.weight.device, []
-        picked = np.unique(np.linspace(0, len(self.held_out.rows) - 1, _VALIDATION_SAMPLES).astype(int))
-        for part in np.array_split(picked, -(-len(picked) // 32)):
-            crops = torch.from_numpy(self.held_out.crops[0][self.held_out.rows[part]]).to(device)
-            gaze = self.network.gaze(self.network.features(crops)).cpu()
-            errors.append(losses.angle_deg(gaze, torch.from_numpy(self.held_out.gaze[part]).float()))
-        return {"validation error (°)": torch.cat(errors).mean().item()}
+        held_out, device = self.lesson.held_out, self.network.normalise.mean.device
+        clean, misses = held_out.copies[0], []
+        for part in chunks(np.unique(np.linspace(0, len(held_out.rows) - 1, _VALIDATION_SAMPLES).astype(int)), 32):
+            gaze, sigma = self.network([torch.from_numpy(s[held_out.rows[part]]).to(device) for s in clean.stores])
+            if held_out.given_error is None:
+                misses.append(losses.angle_deg(gaze.cpu(), torch.from_numpy(clean.gaze[part]).float()))
+            else:
+                misses.append((sigma.cpu() - torch.from_numpy(held_out.given_error[part])).abs())
+        name = "validation error (°)" if held_out.given_error is None else "validation error of σ (°)"
+        return {name: torch.cat(misses).mean().item()}
 
 
 class DistillationTask(FaceTask):
     """Equation 9, with the gaze loss and our own terms. With only the auxiliary term it is stage 1, equation 8."""
 
-    def __init__(self, loss: Loss, *shared: Any) -> None:
-        super().__init__(*shared)
+    def __init__(self, network: GazeNetwork, lesson: Lesson, loss: Loss) -> None:
+        super().__init__(network, lesson)
         self.loss = loss
 
-    def terms(self, features: Tensor, error_deg: Tensor, target_deg: Tensor) -> dict[str, Term]:
-        loss, terms = self.loss, {}
-        error, target = error_deg.detach() / loss.unit_deg, target_deg / loss.unit_deg
-        if self.data.given_error is None:
-            terms["error (°)"] = _mean(error_deg, loss.gaze / loss.unit_deg)
+    def terms(self, outputs: FaceOutputs, target_deg: Tensor) -> dict[str, Term]:
+        loss = self.loss
+        error, target = outputs.error_deg.detach() / loss.unit_deg, target_deg / loss.unit_deg
+        terms = self.gaze_terms(outputs, loss.gaze * ANGULAR_UNIT_DEG / loss.unit_deg)
         if loss.auxiliary:
-            terms["auxiliary"] = losses.distillation(
-                self.network.auxiliary(features) / loss.unit_deg, error, loss.auxiliary
-            )
+            guess = self.network.auxiliary(outputs.features) / loss.unit_deg
+            terms["auxiliary"] = losses.distillation(guess, error, loss.auxiliary)
         if loss.distill or loss.rank or loss.rank_errors or loss.likelihood:
-            sigma = self.network.sigma(features) / loss.unit_deg
+            sigma = self.network.sigma(outputs.features) / loss.unit_deg
             candidates = {
                 "distill": losses.distillation(sigma, target, loss.distill),
                 "rank": losses.ranking(sigma, target, loss.margin, loss.rank),
@@ -128,15 +178,23 @@ class DistillationTask(FaceTask):
         return terms
 
 
-class BaselineTask(FaceTask):
-    def __init__(self, baseline: Baseline, *shared: Any) -> None:
-        super().__init__(*shared)
-        self.baseline = baseline
+class MethodTask(FaceTask):
+    """Trains with a baseline's or an uncertainty method's own loss."""
 
-    def terms(self, features: Tensor, error_deg: Tensor, target_deg: Tensor) -> dict[str, Term]:
-        loss = self.baseline.loss(error_deg, self.network.sigma(features))
-        self.baseline.expect_shape("a loss", loss, tuple(error_deg.shape))
-        return {"loss": _mean(loss, 1.0), "error (°)": _mean(error_deg, 0.0)}
+    def __init__(self, network: GazeNetwork, lesson: Lesson, method: Baseline) -> None:
+        super().__init__(network, lesson)
+        self.method = method
+
+    def terms(self, outputs: FaceOutputs, target_deg: Tensor) -> dict[str, Term]:
+        method, error, terms = self.method, outputs.error_deg, {}
+        if not isinstance(method, UncertaintyMethod):
+            loss = method.loss(error, self.network.sigma(outputs.features))
+        else:
+            if not method.loss_trains_gaze:
+                error, terms = error.detach(), self.gaze_terms(outputs, 1.0)
+            loss = method.loss(error, self.network.uncertainty_head(outputs.features).float())
+        method.expect_shape("a loss", loss, tuple(error.shape))
+        return terms | {f"{method.name} loss": _mean(loss, 1.0)}
 
 
 def _mean(values: Tensor, weight: float) -> Term:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from gazeflow.face.geometry.angles import to_vector
-from gazeflow.media.draw import PREDICTED, REJECTED, TRUE, caption, resize
+from gazeflow.media.draw import PREDICTED, REJECTED, TRUE, caption, fit_within
 
 TILE = 140
 
@@ -31,7 +31,9 @@ def arrow(
 def annotated(
     crop: np.ndarray, text: str, true_deg: Sequence[float], predicted_deg: Sequence[float] = (np.nan,)
 ) -> np.ndarray:
-    tile, box = resize(crop, TILE, TILE).copy(), (TILE / 2, TILE / 2, TILE)
+    fitted, tile, box = fit_within(crop, TILE), np.zeros((TILE, TILE, 3), np.uint8), (TILE / 2, TILE / 2, TILE)
+    top, left = (TILE - fitted.shape[0]) // 2, (TILE - fitted.shape[1]) // 2
+    tile[top : top + fitted.shape[0], left : left + fitted.shape[1]] = fitted
     arrow(tile, box, true_deg, TRUE)
     arrow(tile, box, predicted_deg, PREDICTED)
     caption(tile, text, 0, TILE)
@@ -42,13 +44,14 @@ def draw_faces(pixels: np.ndarray, rows: Sequence[dict[str, Any]]) -> np.ndarray
     """A copy of the frame with `predict`'s rows on it: blue for trusted faces, red for rejected ones."""
     drawn = pixels.copy()
     for row in rows:
-        if not row["face_found"]:
+        if "face" not in row:
             caption(drawn, row["reason"] or "no face", 0, 0)
             continue
         x, y, half, colour = row["x"], row["y"], row["size"] / 2, REJECTED if row["rejected"] else PREDICTED
         cv2.rectangle(drawn, (round(x - half), round(y - half)), (round(x + half), round(y + half)), colour, 2)
         arrow(drawn, (x, y, 2 * half), (row["pitch"], row["yaw"]), colour)
-        caption(drawn, f"#{row['face']} expect {row['expected_error']:.0f} deg", x - half, y - half)
+        expected = f" expect {row['expected_error']:.0f} deg" if np.isfinite(row["expected_error"]) else ""
+        caption(drawn, f"#{row['face']}{expected}", x - half, y - half)
         if row["reason"]:
             caption(drawn, row["reason"].partition(";")[0], x - half + 2, y + half - 2)
     return drawn

@@ -1,43 +1,49 @@
 """What a stored face model knows besides its weights."""
 
-from typing import Literal
+import json
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from gazeflow.face.inputs.crop import cut
+from gazeflow.face.inputs.framing import Framing
+from gazeflow.face.nets.design import Design
 from gazeflow.face.uncertainty.calibration import Calibration
-from gazeflow.media.draw import fit_within
+from gazeflow.face.uncertainty.limits import Limits
+from gazeflow.models.stored import StoredModel
 from gazeflow.plugin.options import Options
 
 
-class Framing(Options):
-    """How the training images were cut, so that new ones can be cut alike."""
+class Judgement(Options):
+    """How far a network's answers can be trusted."""
 
-    method: Literal["detect", "ready_made", "normalised"]
-    box: list[float]
-    """The crop relative to the landmarks' box: shift in x and y, in box sides, and scale."""
-    aspect: list[float]
-    """The range of the training images' width over height."""
-    longest_side: float
-
-    def cut(self, image: np.ndarray, face: np.ndarray) -> np.ndarray:
-        """The part of a frame that frames this face as the training images framed theirs, at about their size."""
-        x, y, height = face[0] + self.box[0] * face[2], face[1] + self.box[1] * face[2], self.box[2] * face[2]
-        width = height * float(np.mean(self.aspect))
-        square = cut(image, np.array([x, y, max(width, height)]))[0]
-        top, left = (max(round((len(square) - side) / 2), 0) for side in (height, width))
-        return fit_within(square[top : len(square) - top, left : len(square) - left], round(self.longest_side))
+    calibration: Calibration | None = None
+    """None for imported weights, which have met no validation data."""
+    limits: Limits = Limits()
 
 
-class FaceModel(Options):
+class FaceModel(Judgement):
     """`model/model.json`. Components are kept as plain data, and a plugin is needed only when its part is used."""
 
-    student: dict[str, object]
-    extractors: list[dict[str, object]]
-    teacher: dict[str, object]
-    size: int
+    student: dict[str, Any]
+    head: dict[str, Any] = {"type": "vector"}
+    uncertainty: dict[str, Any] = {"type": "fiud"}
+    detector: dict[str, Any] = {"type": "mediapipe"}
+    extractors: list[dict[str, Any]] = []
+    teacher: dict[str, Any] | None = None
     framing: Framing
-    calibration: Calibration
-    predicts_gaze: bool
-    generated_data: bool
-    landmarker: str
+    mean_gaze: list[float] | None = None
+    """Of the training labels."""
+    predicts_gaze: bool = True
+    generated_data: bool = False
+    landmarker: str = ""
+    """The version of the detector that it was trained with."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "FaceModel":
+        stored = StoredModel.at(folder)
+        model = cls.model_validate(stored.settings())
+        if stored.format == 1:
+            return model.changed(limits=Limits.from_usual(json.loads((stored.folder / "factors.json").read_bytes())))
+        return model
+
+    def design(self) -> Design:
+        return Design.model_validate({"student": self.student, "head": self.head, "method": self.uncertainty})

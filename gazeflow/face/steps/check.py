@@ -2,64 +2,76 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.errors import InputError
+from gazeflow.evaluate.leaks import image_content
 from gazeflow.face.datasets.contract import Face, FaceDataset
-from gazeflow.face.datasets.label_checks import direction_findings, unit_findings
+from gazeflow.face.datasets.label_checks import landmark_findings, pile_findings, unit_findings
+from gazeflow.face.datasets.source import ImageSource
+from gazeflow.face.detect.contract import Detector
 from gazeflow.face.detect.finder import main_face
 from gazeflow.face.geometry import mesh
-from gazeflow.face.inputs.crop import crop, face_box
-from gazeflow.face.predict.draw import TILE, annotated
-from gazeflow.face.steps.index import load, read_index
-from gazeflow.media.draw import sheet
-from gazeflow.media.images import encode
-from gazeflow.progress import track
-from gazeflow.threads import ordered_map
+from gazeflow.face.inputs.contract import Observation
+from gazeflow.face.inputs.views import FaceCrop
+from gazeflow.face.steps.index import read_index
+from gazeflow.face.steps.prepare import each_image
+from gazeflow.face.steps.stores import labels_of
 
 OPENED, SEARCHED, SHOWN = 5000, 400, 32
+_TILE = FaceCrop(size=140)
+_OPENED: dict[str, Any] = {"problem": pl.String, "content": pl.String, "estimates": pl.Array(pl.Float64, 4)}
 
 
-def check(out: Path, index: Path, dataset: FaceDataset) -> None:
-    table = read_index(index)
-    rows = np.random.default_rng(0).permutation(table.height)[:OPENED].tolist()
-    faces, detect = [Face(*row) for row in table[rows].iter_rows()], dataset.crop == "detect"
+def sample(out: Path, images: Path, source: ImageSource, detector: Detector) -> None:
+    faces = read_index(images)
+    # Generated images cannot be damaged, and so are not all made just to be opened.
+    rows = np.random.default_rng(0).permutation(faces.height)[: OPENED if faces["file"][0] else SEARCHED]
 
-    def look(place: int) -> tuple[np.ndarray | None, np.ndarray | None] | InputError:
-        try:
-            image = load(dataset, faces[place]) if faces[place].file or place < SEARCHED else None
-        except InputError as error:
-            return error
-        if image is None or place >= SEARCHED:
-            return None, None
-        landmarks = main_face(image, detect)
-        box = face_box(landmarks) if detect and landmarks is not None else None
-        return landmarks, crop(image, box, TILE) if place < SHOWN else None
-
-    skips, unreadable, tiles, estimates = Skips(), [], [], []
-    for place, seen in enumerate(track(ordered_map(look, range(len(faces))), "checking", len(faces))):
-        face = faces[place]
-        if isinstance(seen, InputError):
-            skips.add(face.where, "unreadable image", seen)
-            unreadable.append(rows[place])
-            continue
-        landmarks, tile = seen
-        label = face.pitch_deg, face.yaw_deg
+    def look(place: int, face: Face, image: np.ndarray, original: np.ndarray) -> dict[str, Any]:
+        facts: dict[str, Any] = {"content": image_content(original)}
+        landmarks = main_face(detector, image, source.crop == "detect") if place < SEARCHED else None
         if landmarks is not None:
-            estimates.append([label, mesh.head_pose(landmarks)[:2], mesh.eye_in_head(landmarks)])
-        if tile is not None:
-            tiles.append(annotated(tile, f"pitch {label[0]:+.0f} yaw {label[1]:+.0f}", label))
-    skips.enforce(len(faces), dataset.max_skipped, "images opened")
+            facts["estimates"] = [*mesh.head_pose(landmarks)[:2], *mesh.eye_in_head(landmarks).tolist()]
+        if place < SHOWN:
+            tiles[place] = _TILE.make(Observation(image, landmarks, source.crop == "none"))
+        return facts
+
+    tiles = np.zeros((min(SHOWN, len(rows)), *_TILE.shape), np.uint8)
+    results = each_image(faces[rows], source, look, "checking")
+    opened = [{"problem": str(each)} if isinstance(each, InputError) else each for each in results]
+    pl.DataFrame(opened, schema=_OPENED).with_columns(row=pl.Series(rows, dtype=pl.UInt32)).write_parquet(
+        out / "opened.parquet"
+    )
+    np.save(out / "tiles.npy", tiles)
+
+
+def read_opened(sample: Path) -> pl.DataFrame:
+    return pl.read_parquet(sample / "opened.parquet", glob=False)
+
+
+def check(out: Path, index: Path, sample: Path, dataset: FaceDataset) -> None:
+    faces, opened, skips = read_index(index), read_opened(sample), Skips()
+    for row, problem in opened.drop_nulls("problem").select("row", "problem").iter_rows():
+        skips.add(faces["where"][row], "unreadable image", problem)
+    skips.enforce(opened.height, dataset.max_skipped, "images opened")
     skips.save(out)
 
-    labels, head, eyes = np.array(estimates).reshape(-1, 3, 2).transpose(1, 0, 2)
-    findings, remarks = direction_findings(labels, head, eyes)
-    searched = min(SEARCHED, len(faces))
-    if len(faces) < table.height:
-        remarks.append(f"Opened {len(faces):,} of the images. A run opens them all.")
-    remarks.append(f"MediaPipe found a face in {len(estimates)} of {searched} images tried.")
-    findings = unit_findings(table.select("pitch_deg", "yaw_deg").to_numpy()) | findings
-    (out / "check.json").write_text(json.dumps({"findings": findings, "remarks": remarks, "unreadable": unreadable}))
-    (out / "contact_sheet.png").write_bytes(encode(sheet(tiles, 8), "PNG"))
+    labels, found = labels_of(faces), opened.drop_nulls("estimates")
+    rows, estimates = found["row"].to_numpy().astype(int), found["estimates"].to_numpy().reshape(-1, 4)
+    nearby = {shift: labels[(rows + shift).clip(0, len(labels) - 1)] for shift in (0, -1, 1)}
+    findings, remarks = landmark_findings(nearby, estimates[:, :2], estimates[:, 2:])
+    if opened.height < faces.height:
+        remarks.append(f"Opened {opened.height:,} of the images. A run opens them all.")
+    remarks.append(f"A face was found in {found.height} of {min(SEARCHED, opened.height)} images tried.")
+    findings = unit_findings(labels) | pile_findings(labels) | findings
+    (out / "check.json").write_text(json.dumps({"findings": findings, "remarks": remarks}))
+
+
+def checked(out: Path, check: Path, dataset: FaceDataset) -> None:
+    """Writes nothing, so that what waits for the check does not depend on the labels."""
+    dataset.stop_on(json.loads((check / "check.json").read_text())["findings"])

@@ -1,28 +1,42 @@
-"""Lists a data set's faces."""
+"""Lists a data set's faces, and apart from their labels, its images."""
 
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.errors import InputError
+from gazeflow.evaluate.leaks import one_spelling
 from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.graph.fingerprint import files_fingerprint
 
 _SCHEMA = {name: pl.Float64 if name.endswith("_deg") else pl.String for name in Face._fields}
 
 
-def usable_faces(dataset: FaceDataset, skips: Skips) -> Iterator[Face]:
-    """The faces with a possible label and an existing file, each with its own id and with a subject."""
-    ids: Counter[str] = Counter()
-    spellings: dict[str, str] = {}
+def _checked(dataset: FaceDataset, skips: Skips) -> Iterator[Face]:
     for face in dataset.faces(skips):
         if not isinstance(face, Face):
             raise dataset.fault(f"listed a {type(face).__name__}, where a Face is required.")
+        yield face
+
+
+def _shifted(faces: Iterable[Face], shift: int) -> Iterator[Face]:
+    """Images whose label would be another person's, or lie past the table's end, are dropped."""
+    listed = list(faces)
+    for row, face in enumerate(listed):
+        if 0 <= row + shift < len(listed) and (other := listed[row + shift]).subject == face.subject:
+            yield face._replace(pitch_deg=other.pitch_deg, yaw_deg=other.yaw_deg)
+
+
+def usable_faces(dataset: FaceDataset, skips: Skips) -> pl.DataFrame:
+    """The faces with a possible label and an existing file, each with its own id."""
+    ids: Counter[str] = Counter()
+    faces, usable = _checked(dataset, skips), []
+    for face in _shifted(faces, dataset.label_shift) if dataset.label_shift else faces:
         pitch, yaw, where = float(face.pitch_deg), float(face.yaw_deg), face.where or face.id
         if not (math.isfinite(pitch) and math.isfinite(yaw)):
             skips.add(where, "label is empty or not a number")
@@ -32,23 +46,29 @@ def usable_faces(dataset: FaceDataset, skips: Skips) -> Iterator[Face]:
             skips.add(where, "missing image", face.file)
         else:
             ids[face.id] += 1
-            subject = face.subject or face.id
-            yield face._replace(
-                id=face.id if ids[face.id] == 1 else f"{face.id}#{ids[face.id]}",
-                subject=spellings.setdefault(subject.casefold(), subject),
-                pitch_deg=pitch * dataset.pitch_sign + 0.0,
-                yaw_deg=math.remainder(yaw * dataset.yaw_sign, 360) + 0.0,
-                file=os.path.normpath(face.file) if face.file else "",
-                where=where,
+            usable.append(
+                face._replace(
+                    id=face.id if ids[face.id] == 1 else f"{face.id}#{ids[face.id]}",
+                    subject=face.subject or None,
+                    pitch_deg=pitch * dataset.pitch_sign + 0.0,
+                    yaw_deg=math.remainder(yaw * dataset.yaw_sign, 360) + 0.0,
+                    file=os.path.normpath(face.file) if face.file else "",
+                    where=where,
+                )
             )
+    table = pl.DataFrame(usable, schema=_SCHEMA, orient="row")
+    return table.with_columns(one_spelling(table["subject"]), one_spelling(table["session"]))
 
 
-def index(out: Path, dataset: FaceDataset) -> dict[str, int]:
+def index(out: Path, dataset: FaceDataset, only_tested: bool = False) -> dict[str, int]:
+    """Of a data set that is `only_tested` on, it keeps the test split if there is one."""
     skips = Skips()
-    faces = pl.DataFrame(list(usable_faces(dataset, skips)), schema=_SCHEMA, orient="row")
+    faces = usable_faces(dataset, skips)
     skips.enforce(faces.height + len(skips), dataset.max_skipped)
     if faces.is_empty():
         raise InputError(f"{getattr(dataset, 'path', dataset.name)}: there are no labelled faces")
+    if only_tested and "test" in faces["split"]:
+        faces = faces.filter(split="test")
     faces.write_parquet(out / "faces.parquet")
     skips.save(out)
     return {"faces": faces.height}
@@ -58,15 +78,13 @@ def read_index(folder: Path) -> pl.DataFrame:
     return pl.read_parquet(folder / "faces.parquet", glob=False)
 
 
-def load(dataset: FaceDataset, face: Face) -> np.ndarray:
-    """A face's image, degraded if the data set says so."""
-    image = dataset.load(face)
-    dataset.expect_shape("an image", image, (*np.shape(image)[:2], 3))
-    if image.dtype != np.uint8:
-        raise dataset.fault(f"returned an image of {image.dtype}, where uint8 is required.")
-    return dataset.degrade.apply(image, face_rng(face, dataset.degrade.seed)) if dataset.degrade else image
-
-
-def face_rng(face: Face, *seeds: int) -> np.random.Generator:
-    """Seeded by the id, so that adding or reordering rows changes no other image."""
-    return np.random.default_rng([*seeds, *face.id.encode()])
+def images(out: Path, index: Path, signs: list[int] | None, data_files: str) -> None:
+    """What loading needs of each face. Plain files need only their names; a reader gets its own labels back."""
+    faces = read_index(index)
+    if signs:
+        faces = faces.with_columns(pl.col("pitch_deg") * signs[0] + 0.0, pl.col("yaw_deg") * signs[1] + 0.0)
+    else:
+        kept = ("id", "file")
+        faces = faces.with_columns(pl.lit(None, kind).alias(name) for name, kind in _SCHEMA.items() if name not in kept)
+    faces.write_parquet(out / "faces.parquet")
+    (out / "files.txt").write_text(data_files if signs else files_fingerprint(faces["file"]))

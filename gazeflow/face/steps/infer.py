@@ -1,93 +1,128 @@
-"""Runs trained networks over stored crops, in float32."""
+"""Runs trained networks over stored inputs, in float32."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
 
-from gazeflow.data.store import Rows
 from gazeflow.errors import RunError
-from gazeflow.face.contracts import Baseline, Student
-from gazeflow.face.geometry.angles import angular_error, to_angles
-from gazeflow.face.nets.network import GazeNetwork
-from gazeflow.face.steps.index import read_index
-from gazeflow.face.steps.split import own_test_split, read_samples
-from gazeflow.face.uncertainty.measure import model_factors
+from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector, turned
+from gazeflow.face.nets.contract import Student
+from gazeflow.face.nets.design import Design
+from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
+from gazeflow.face.steps.records import Material
+from gazeflow.face.steps.stores import input_stores, labels_of, read_samples, rotations_of
 from gazeflow.progress import track
-from gazeflow.threads import ordered_map
+from gazeflow.threads import chunks, ordered_map
+from gazeflow.training.checkpoint import save_weights
 from gazeflow.training.device import choose_device
 from gazeflow.training.options import Compute
 
-Method = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
+_FITTED_SAMPLES = 20_000
+Pass = Callable[[Any], Sequence[torch.Tensor]]
+"""From a batch of inputs to gaze vectors, and any other values for each sample."""
 
 
-def _infer(method: Method, crops: Path, rows: np.ndarray, compute: Compute) -> tuple[np.ndarray, np.ndarray]:
-    """(pitch, yaw) and the uncertainty for these rows."""
-    store, device = Rows(crops / "crops.npy"), choose_device(compute.device)
-    parts = np.array_split(rows, -(-len(rows) // compute.inference_batch))
-    gazes, uncertainties = [], []
-    with torch.no_grad():
-        for batch in track(ordered_map(store.__getitem__, parts, threads=1), "predicting", len(parts)):
-            gaze, uncertainty = method(torch.from_numpy(batch).to(device))
-            gazes.append(gaze.cpu().numpy())
-            uncertainties.append(uncertainty.cpu().numpy())
-    angles, sigma = to_angles(np.concatenate(gazes)), np.concatenate(uncertainties).astype(float)
-    if not (np.isfinite(angles).all() and np.isfinite(sigma).all()):
-        raise RunError("The trained network's predictions are not finite. Lower `train.lr`.")
-    return angles, sigma
+class Runner:
+    def __init__(self, design: Design, compute: Compute) -> None:
+        self.design, self.student, self.batch = design, design.student, compute.inference_batch
+        self.device = choose_device(compute.device)
+
+    def network(self, folder: Path) -> GazeNetwork:
+        return GazeNetwork.stored(self.design, folder).to(self.device)
+
+    def run(self, method: Pass, inputs: Path, rows: np.ndarray, mirrored: bool = False) -> list[np.ndarray]:
+        """(pitch, yaw) in the labels' frame for these rows, and then the method's other values."""
+        stores, parts, outputs = input_stores(inputs, self.student), chunks(rows, self.batch), []
+
+        def load(part: np.ndarray) -> list[np.ndarray]:
+            arrays = [store[part] for store in stores]
+            return _mirror_images(self.student, arrays) if mirrored else arrays
+
+        with torch.no_grad():
+            for arrays in track(ordered_map(load, parts, threads=1), "predicting", len(parts)):
+                tensors = [torch.from_numpy(array).to(self.device) for array in arrays]
+                outputs.append([each.cpu().numpy() for each in method(tensors if len(tensors) > 1 else tensors[0])])
+        gaze, *others = (np.concatenate(each).astype(float) for each in zip(*outputs, strict=True))
+        if not all(np.isfinite(each).all() for each in (gaze, *others)):
+            raise RunError("The trained network's predictions are not finite. Lower `train.lr`.")
+        gaze = gaze * [-1, 1, 1] if mirrored else gaze
+        return [to_angles(turned(gaze, rotations_of(inputs, rows), back=True)), *others]
+
+    def training_features(self, network: GazeNetwork, material: Material[Path]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features (N, width) and errors (N,) of evenly spaced training samples."""
+        samples = read_samples(material.samples, "train")
+        samples = samples.gather_every(1 + samples.height // _FITTED_SAMPLES)
+
+        def with_features(inputs: Any) -> list[torch.Tensor]:
+            features = network.features(inputs)
+            return [network.gaze(features), features]
+
+        gaze, features = self.run(with_features, material.copies[0].inputs, samples["row"].to_numpy())
+        return torch.from_numpy(features).float(), torch.from_numpy(angular_error(gaze, labels_of(samples))).float()
 
 
-def errors(
-    out: Path, split: Path, crops: list[Path], network: Path, student: Student, compute: Compute, mirror: bool
-) -> None:
-    """The gaze model's error on every sample, and on the degraded copies of the training samples."""
-    model, tables = GazeNetwork.stored(student, network).to(choose_device(compute.device)), []
-    for copy, store in enumerate(crops):
-        samples = read_samples(split, "train") if copy else read_samples(split)
-        rows = samples["row"].to_numpy()
-        gaze, _ = _infer(model, store, rows, compute)
-        error = angular_error(gaze, samples.select("pitch_deg", "yaw_deg").to_numpy())
-        columns = {"pred_pitch": gaze[:, 0], "pred_yaw": gaze[:, 1], "error": error}
-        if mirror:
-            columns |= model_factors(gaze, _infer(lambda batch: model(batch.flip(2)), store, rows, compute)[0])
-        tables.append(samples.select("row", "split", copy=copy).hstack(pl.DataFrame(columns)))
-    pl.concat(tables).write_parquet(out / "errors.parquet")
+def _mirror_images(student: Student, batches: list[np.ndarray]) -> list[np.ndarray]:
+    pairs = zip(student.sized_inputs(), batches, strict=True)
+    return [np.stack([given.mirrored(values) for values in batch]) for given, batch in pairs]
 
 
-def predictions(
+def doubts(
     out: Path,
-    split: Path,
-    crops: list[Path],
-    other_indexes: list[Path],
+    material: Material[Path],
     networks: list[Path],
-    student: Student,
-    baseline: Baseline | None,
+    design: Design,
     compute: Compute,
-    seed: int,
-    given: Path | None = None,
+    mirror: bool,
+    crossed: list[tuple[Path, Path]],
 ) -> None:
-    """One method's answers on the validation and test samples, and on the other data sets."""
-    models = [GazeNetwork.stored(student, folder).to(choose_device(compute.device)) for folder in networks]
-    method: Method = partial(_checked, baseline, models) if baseline else models[0]
-    torch.manual_seed(seed)
-    tables = []
-    samples = [read_samples(split, "val", "test"), *(own_test_split(read_index(index)) for index in other_indexes)]
-    for dataset, (store, chosen) in enumerate(zip(crops, samples, strict=True)):
-        rows = chosen["row"].to_numpy()
-        gaze, uncertainty = _infer(method, store, rows, compute)
-        if given:
-            theirs = pl.read_parquet(given / "errors.parquet", glob=False).filter(pl.col("split") != "train")
-            gaze = theirs.select("pred_pitch", "pred_yaw").to_numpy()
-        columns = {"pred_pitch": gaze[:, 0], "pred_yaw": gaze[:, 1], "uncertainty": uncertainty}
-        tables.append(pl.DataFrame({"dataset": dataset, "row": rows.astype(np.uint32), **columns}))
-    pl.concat(tables).write_parquet(out / "predictions.parquet")
+    """The gaze model's answers on every image and on the training samples' degraded copies, with its signs of doubt.
+
+    `networks` are an ensemble's members, and the first answers. Each of `crossed` is some samples and the network that
+    was trained on them, which answers in its place for the other training samples.
+    """
+    runner, tables = Runner(design, compute), []
+    members = [runner.network(folder) for folder in networks]
+    training = read_samples(material.samples, "train")["row"].to_numpy()
+    for number, copy in enumerate(material.copies):
+        rows = training if number else np.arange(len(input_stores(copy.inputs, design.student)[0]))
+        shares = [(members[0], np.setdiff1d(rows, training) if crossed else rows)]
+        shares += [
+            (runner.network(net), np.setdiff1d(training, read_samples(own)["row"].to_numpy())) for own, net in crossed
+        ]
+        for network, own_rows in shares:
+            if len(own_rows):
+                columns = _doubt_columns(
+                    runner, network, members if len(members) > 1 else [], copy.inputs, own_rows, mirror
+                )
+                tables.append(pl.DataFrame({"copy": number, "row": own_rows.astype(np.uint32), **columns}))
+    pl.concat(tables).write_parquet(out / "answers.parquet")
 
 
-def _checked(baseline: Baseline, models: list[GazeNetwork], crops: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    gaze, uncertainty = baseline.predict(models, crops)
-    baseline.expect_shape("gaze", gaze, (len(crops), 3))
-    baseline.expect_shape("an uncertainty", uncertainty, (len(crops),))
-    return gaze, uncertainty
+def _doubt_columns(
+    runner: Runner, network: GazeNetwork, members: list[GazeNetwork], inputs: Path, rows: np.ndarray, mirror: bool
+) -> dict[str, np.ndarray]:
+    gaze = runner.run(network, inputs, rows)[0]
+    columns = {"pred_pitch": gaze[:, 0], "pred_yaw": gaze[:, 1]}
+    if mirror:
+        columns["mirror_disagreement"] = angular_error(gaze, runner.run(network, inputs, rows, mirrored=True)[0])
+        columns["off_axis"] = angular_error(gaze, [0, 0])
+    if members:
+        answers = np.stack([gaze if each is network else runner.run(each, inputs, rows)[0] for each in members])
+        columns["ensemble_spread"] = np.sqrt(
+            (angular_error(answers, to_angles(to_vector(answers).mean(0))) ** 2).mean(0)
+        )
+    return columns
+
+
+def fit_method(out: Path, material: Material[Path], network: Path, design: Design, compute: Compute) -> None:
+    """Lets an uncertainty method fit its head on the training features."""
+    runner = Runner(design, compute)
+    trained = runner.network(network)
+    features, errors = runner.training_features(trained, material)
+    torch.manual_seed(0)
+    design.method.fit(trained.cpu().uncertainty_head, features, errors)
+    save_weights(trained, out / WEIGHTS)

@@ -1,26 +1,33 @@
 """What `gazeflow inspect` shows of face data."""
 
 import json
-import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.face.datasets.contract import FaceDataset
 from gazeflow.face.options import PersonSplit
+from gazeflow.face.predict.draw import annotated
+from gazeflow.face.steps.check import read_opened
 from gazeflow.face.steps.index import read_index
-from gazeflow.face.steps.split import nobody_named, with_split
+from gazeflow.face.steps.records import Checked
+from gazeflow.face.steps.split import NOBODY, nobody_named, with_groups, with_split
+from gazeflow.media.draw import sheet
+from gazeflow.media.images import encode
 from gazeflow.report.inspection import write_inspection
 
 
-def inspect(
-    out: Path, indexes: list[Path], checks: list[Path], datasets: dict[str, FaceDataset], rule: PersonSplit
-) -> None:
-    for place, ((name, dataset), index, check) in enumerate(zip(datasets.items(), indexes, checks, strict=True)):
-        checked, faces = json.loads((check / "check.json").read_text()), read_index(index)
-        faces = faces.with_columns(pl.col("split").fill_null("test")) if name else with_split(faces, dataset, rule)
-        faces = faces.filter(~pl.int_range(pl.len()).is_in(checked["unreadable"]))
+def inspect(out: Path, sets: list[Checked[Path]], datasets: dict[str, FaceDataset], rule: PersonSplit) -> None:
+    for place, ((name, dataset), own) in enumerate(zip(datasets.items(), sets, strict=True)):
+        checked, opened = json.loads((own.check / "check.json").read_text()), read_opened(own.sample)
+        listed = read_index(own.listing).with_row_index("row").join(opened, on="row", how="left", maintain_order="left")
+        faces = (
+            with_groups(listed, rule).with_columns(split=pl.lit("test")) if name else with_split(listed, dataset, rule)
+        )
+        checked["remarks"] += [NOBODY] if nobody_named(faces, rule) else []
+        faces = faces.filter(pl.col("problem").is_null()).with_columns(pl.coalesce("subject", "group"))
         samples = faces.select("id", "subject", "split", pitch="pitch_deg", yaw="yaw_deg")
         counts = samples.group_by("split").agg(
             pl.len().alias("images"),
@@ -30,6 +37,12 @@ def inspect(
                 for a in ("pitch", "yaw")
             ),
         )
-        checked["remarks"] += nobody_named(samples)
-        folder = write_inspection(out, place, name, dataset, samples, counts, Skips.load([index, check]), checked)
-        shutil.copyfile(check / "contact_sheet.png", folder / "contact_sheet.png")
+        skips = Skips.load([own.listing, own.check])
+        folder = write_inspection(out, place, name, dataset, samples, counts, skips, checked)
+        shown = listed[opened["row"]].select("pitch_deg", "yaw_deg", "problem").iter_rows()
+        tiles = [
+            annotated(tile, f"pitch {pitch:+.0f} yaw {yaw:+.0f}", (pitch, yaw))
+            for tile, (pitch, yaw, problem) in zip(np.load(own.sample / "tiles.npy"), shown, strict=False)
+            if not problem
+        ]
+        (folder / "contact_sheet.png").write_bytes(encode(sheet(tiles, 8), "PNG"))

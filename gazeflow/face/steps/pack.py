@@ -1,7 +1,6 @@
 """Packs the deployable model."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,104 +8,101 @@ import numpy as np
 import polars as pl
 import torch
 
-from gazeflow.data.store import Rows
+from gazeflow.evaluate import leaks
 from gazeflow.evaluate.ranking import spearman
-from gazeflow.face.contracts import FactorExtractor, Student, Teacher
-from gazeflow.face.datasets.contract import FaceDataset
-from gazeflow.face.detect.landmarker import backend
-from gazeflow.face.geometry.angles import angular_error
-from gazeflow.face.nets.deployed import DeployedStudent, deployable
+from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector, turned
+from gazeflow.face.inputs.framing import Framing
+from gazeflow.face.nets.design import Design
 from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
-from gazeflow.face.predict.stored import FaceModel, Framing
-from gazeflow.face.steps.prepare import read_found
-from gazeflow.face.steps.results import calibrate, validation_answers
-from gazeflow.face.steps.split import read_samples
+from gazeflow.face.predict.deployed import NOVELTY, deployable
+from gazeflow.face.predict.stored import FaceModel, Judgement
+from gazeflow.face.steps.answer import JUDGEMENT
+from gazeflow.face.steps.outcome import Packing, Parts
+from gazeflow.face.steps.stores import input_stores, mean_gaze, read_found, read_samples, rotations_of
+from gazeflow.models.stored import SETTINGS
 from gazeflow.plugin.pretrained import as_stored
 from gazeflow.runtimes.choose import check_fast_paths
-from gazeflow.runtimes.engines import Runtime
-from gazeflow.training.checkpoint import save_weights
+from gazeflow.runtimes.engines import Engine
+from gazeflow.threads import chunks
 from gazeflow.training.cost import write_cost
 from gazeflow.training.device import choose_device
 from gazeflow.training.options import Compute
 
-TOLERANCES = {"angular_error": 0.1, "spearman": -0.02, "expected_error_shift": 0.25}
+TOLERANCES = {"angular_error": 0.1, "spearman": -0.02, "expected_error_shift": 0.25, "novelty_shift": 0.05}
 """How much worse than float32 a fast path may be on validation data."""
 _CHECKED_SAMPLES = 2000
 
 
-def model(
-    out: Path,
-    split: Path,
-    landmarks: Path,
-    crops: Path,
-    network: Path,
-    fitted_teacher: Path,
-    predictions: Path,
-    dataset: FaceDataset,
-    student: Student,
-    extractors: Sequence[FactorExtractor],
-    teacher: Teacher,
-    compute: Compute,
-    coverage: float,
-    fast_paths: list[str],
-    predicts_gaze: bool,
-) -> dict[str, Any]:
-    validation, training = validation_answers(split, predictions), read_samples(split, "train")["row"]
+def model(out: Path, parts: Parts[Path], how: Packing) -> dict[str, Any]:
+    training, design = read_samples(parts.split, "train"), how.design
     stored = FaceModel(
-        student=as_stored(student),
-        extractors=[extractor.as_dict() for extractor in extractors],
-        teacher=teacher.as_dict(),
-        size=student.size,
-        framing=_framing(dataset, read_found(landmarks)[training]),
-        calibration=calibrate(validation, coverage),
-        predicts_gaze=predicts_gaze,
-        generated_data=dataset.generated,
-        landmarker=backend(),
+        student=as_stored(design.student),
+        head=design.head.as_dict(),
+        uncertainty=design.method.as_dict(),
+        detector=how.detector.as_dict(),
+        extractors=[extractor.as_dict() for extractor in how.extractors],
+        teacher=how.teacher.as_dict() if how.teacher else None,
+        framing=_framing(how.framing, read_found(parts.pictures.landmarks)[training["row"]], how.cut_by_us),
+        mean_gaze=mean_gaze(training),
+        predicts_gaze=how.predicts_gaze,
+        generated_data=how.generated,
+        landmarker=how.detector.version(),
+        **dict(Judgement.model_validate_json((parts.answers / JUDGEMENT).read_bytes())),
     )
-    (out / "model.json").write_text(stored.model_dump_json(indent=1))
-    save_weights(DeployedStudent(GazeNetwork.stored(student, network), stored.calibration).network, out / WEIGHTS)
-    shutil.copytree(fitted_teacher / "fitted", out / "teacher")
-    shutil.copyfile(fitted_teacher / "factors.json", out / "factors.json")
+    (out / SETTINGS).write_text(stored.model_dump_json(indent=1))
+    for file in (parts.network / WEIGHTS, parts.answers / NOVELTY, parts.split / leaks.FILE):
+        shutil.copyfile(file, out / file.name)
+    if parts.teacher:
+        shutil.copytree(parts.teacher / "fitted", out / "teacher")
+        shutil.copyfile(parts.teacher / "factors.json", out / "factors.json")
 
-    store, checked = Rows(crops / "crops.npy"), validation.gather_every(-(-validation.height // _CHECKED_SAMPLES))
-    rows = checked["row"].to_numpy()
+    validation = pl.read_parquet(parts.answers / "answers.parquet", glob=False).filter(dataset="", split="val")
+    checked = validation.gather_every(1 + validation.height // _CHECKED_SAMPLES)
+    stores, rows = input_stores(parts.pictures.inputs, design.student), checked["row"].to_numpy()
+    exact: list[np.ndarray] = []
 
-    def judge(runtime: Runtime) -> dict[str, float]:
-        batches = [runtime.numpy(runtime(store[part])) for part in np.array_split(rows, -(-len(rows) // 32))]
-        gaze, sigma, expected, _ = map(np.concatenate, zip(*batches, strict=True))
-        error = (
-            angular_error(gaze, checked.select("pitch", "yaw").to_numpy())
-            if predicts_gaze
-            else checked["error"].to_numpy()
-        )
-        shift = np.abs(expected - stored.calibration.apply(checked["uncertainty"].to_numpy())[0]).mean()
-        return {"angular_error": error.mean(), "spearman": spearman(error, sigma), "expected_error_shift": shift}
+    def judge(runtime: Engine) -> dict[str, float]:
+        batches = [runtime.numpy(runtime(*(store[part] for store in stores))) for part in chunks(rows, 32)]
+        gaze, sigma, expected, _, novelty = map(np.concatenate, zip(*batches, strict=True))
+        # The first to be judged is float32.
+        exact[:] = exact or [expected, novelty]
+        gaze = to_angles(turned(to_vector(gaze), rotations_of(parts.pictures.inputs, rows), back=True))
+        labels = checked.select("pitch", "yaw").to_numpy()
+        error = angular_error(gaze, labels) if how.predicts_gaze else checked["error"].to_numpy()
+        return {
+            "angular_error": error.mean(),
+            "spearman": spearman(error, sigma),
+            "expected_error_shift": np.abs(expected - exact[0]).mean(),
+            "novelty_shift": abs(novelty.mean() / exact[1].mean() - 1),
+        }
 
-    ranges = np.random.default_rng(0).permutation(training.to_numpy())[:128]
-    examples = [{"crops": store[part]} for part in np.array_split(ranges, -(-len(ranges) // 8))]
-    return check_fast_paths(out, deployable(out, stored), fast_paths, judge, TOLERANCES, compute, examples)
+    network = deployable(out, stored)
+    ranges = np.random.default_rng(0).permutation(training.filter("face_found")["row"].to_numpy())[:128]
+    ranges = ranges if len(ranges) else training["row"].to_numpy()[:128]
+    examples = [
+        dict(zip(network.example, (store[part] for store in stores), strict=True)) for part in chunks(ranges, 8)
+    ]
+    return check_fast_paths(out, network, how.fast_paths, judge, TOLERANCES, how.compute, examples)
 
 
-def _framing(dataset: FaceDataset, found: pl.DataFrame) -> Framing:
+def _framing(framing: Framing, found: pl.DataFrame, cut_by_us: bool) -> Framing:
+    """Measured on the training images if they came as crops. A few odd ones among them change nothing."""
+    if cut_by_us:
+        return framing
     width, height, side, faces = pl.col("width"), pl.col("height"), pl.col("side"), found.filter("face_found")
-    box = [0.0, 0.0, 1.0]
-    if dataset.crop == "none" and faces.height:
+    if faces.height:
         relative = faces.select(
             x=(width / 2 - pl.col("x")) / side, y=(height / 2 - pl.col("y")) / side, scale=height / side
         )
-        box = list(relative.median().row(0))
-    aspect = (found["width"] / found["height"]).to_numpy()
-    return Framing(
-        method="normalised" if dataset.normalised else "detect" if dataset.crop == "detect" else "ready_made",
-        box=box,
-        aspect=[float(aspect.min()), float(aspect.max())],
-        longest_side=float(found.select("width", "height").to_numpy().max()),
-    )
+        framing = framing.changed(box=list(relative.median().row(0)))
+    aspect = np.quantile((found["width"] / found["height"]).to_numpy(), [0.1, 0.9], method="nearest")
+    longest = np.quantile(found.select("width", "height").to_numpy().max(1), 0.9, method="lower")
+    return framing.changed(aspect=aspect.tolist(), longest_side=float(longest))
 
 
-def cost(out: Path, student: Student, compute: Compute) -> dict[str, str]:
+def cost(out: Path, design: Design, compute: Compute) -> dict[str, str]:
     device = choose_device(compute.device)
-    network = GazeNetwork(student, fresh=False).eval().to(device)
+    network = GazeNetwork.of(design).eval().to(device)
     del network.auxiliary_head
-    crop = torch.zeros(1, student.size, student.size, 3, dtype=torch.uint8, device=device)
-    return write_cost(out, network, lambda: network(crop), device)
+    inputs = [torch.from_numpy(np.zeros((1, *each.shape), each.dtype)).to(device) for each in network.inputs]
+    return write_cost(out, network, lambda: network(inputs), device)

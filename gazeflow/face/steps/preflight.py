@@ -2,19 +2,16 @@
 
 from pathlib import Path
 
-from gazeflow.face.contracts import Student
 from gazeflow.face.datasets.contract import FaceDataset
-from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.options import PersonSplit
 from gazeflow.face.steps.index import read_index
-from gazeflow.face.steps.split import with_split
+from gazeflow.face.steps.records import Training
+from gazeflow.face.steps.split import require_splits, with_split
+from gazeflow.face.steps.train import first_network
 from gazeflow.training.device import choose_device, choose_precision
-from gazeflow.training.options import Compute
 
 
-def preflight(
-    out: Path, index: Path, dataset: FaceDataset, rule: PersonSplit, student: Student, compute: Compute
-) -> None:
-    with_split(read_index(index), dataset, rule)
-    choose_precision(compute, choose_device(compute.device))
-    GazeNetwork(student, fresh=True)
+def preflight(out: Path, index: Path, dataset: FaceDataset, rule: PersonSplit, training: Training) -> None:
+    require_splits(with_split(read_index(index), dataset, rule), rule)
+    choose_precision(training.compute, choose_device(training.compute.device))
+    first_network(training, None)

@@ -1,121 +1,162 @@
-"""Finds each image's landmarks, and stores its crop."""
+"""The steps that read images: each one's landmarks, and its inputs to the network."""
 
-import json
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from gazeflow.data.skips import Skips
-from gazeflow.data.store import RowWriter
+from gazeflow.data.store import Rows, RowWriter
 from gazeflow.errors import InputError
-from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.evaluate.leaks import image_content
+from gazeflow.face.datasets.contract import Face
+from gazeflow.face.datasets.source import ImageSource
+from gazeflow.face.detect.contract import Detector
 from gazeflow.face.detect.finder import main_face
-from gazeflow.face.detect.landmarker import backend
 from gazeflow.face.geometry import mesh
-from gazeflow.face.inputs.crop import crop, face_box, middle_box
-from gazeflow.face.inputs.degrade import Degrade
-from gazeflow.face.steps.index import face_rng, load, read_index
+from gazeflow.face.inputs.contract import FaceInput, Observation
+from gazeflow.face.inputs.crop import face_box
+from gazeflow.face.inputs.framing import Framing
+from gazeflow.face.steps.index import read_index
+from gazeflow.face.steps.stores import read_found
+from gazeflow.face.uncertainty.contract import FactorExtractor
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.face.uncertainty.measure import declared, measure
 from gazeflow.progress import say, track
 from gazeflow.threads import cores, ordered_map
 
 R = TypeVar("R")
+_BOX = ["x", "y", "side"]
 _FOUND = {
-    "readable": pl.Boolean,
+    **dict.fromkeys(["problem", "content", "fault"], pl.String),
     "face_found": pl.Boolean,
-    **dict.fromkeys(["width", "height", "x", "y", "side"], pl.Float64),
+    **dict.fromkeys(["width", "height", *_BOX, *mesh.VITALS], pl.Float64),
 }
 
 
-def read_found(landmarks: Path) -> pl.DataFrame:
-    """Each image's size, whether it has a face, and the face's box."""
-    return pl.read_parquet(landmarks / "found.parquet", glob=False)
+def each_image(
+    faces: pl.DataFrame, source: ImageSource, work: Callable[[int, Face, np.ndarray, np.ndarray], R], label: str
+) -> Iterator[R | InputError]:
+    """`work(row, face, image, original)` for each row in order, or the reason that its image is unreadable."""
+    boxes = faces.select(_BOX).to_numpy() if "side" in faces.columns else np.full((faces.height, 3), np.nan)
+
+    def attempt(item: tuple[int, tuple[Any, ...]]) -> R | InputError:
+        row, face = item[0], Face(*item[1])
+        try:
+            original = source.original(face)
+        except InputError as error:
+            return error
+        return work(
+            row, face, source.spoiled(face, original, boxes[row] if np.isfinite(boxes[row, 2]) else None), original
+        )
+
+    # MediaPipe hands each image from thread to thread, so one image a core leaves the cores partly idle.
+    results = ordered_map(attempt, enumerate(faces.select(Face._fields).iter_rows()), threads=min(2 * cores(), 16))
+    return track(results, label, faces.height)
 
 
-class Images:
-    """A data set's images or, given `degrade`, one degraded copy of them."""
-
-    def __init__(
-        self,
-        index: Path,
-        dataset: FaceDataset,
-        clean: Path | None = None,
-        degrade: Degrade | None = None,
-        copy: int = 0,
-    ) -> None:
-        self.dataset, self.degrade, self.copy = dataset, degrade, copy
-        self.faces = read_index(index)
-        self.boxes = read_found(clean).select("x", "y", "side").to_numpy() if clean else None
-
-    def map(self, work: Callable[[int, np.ndarray], R], label: str) -> Iterator[R | InputError]:
-        """`work(row, image)` for each row in order, or the reason that its image is unreadable."""
-
-        def attempt(item: tuple[int, tuple[Any, ...]]) -> R | InputError:
-            row, face = item[0], Face(*item[1])
-            try:
-                image = load(self.dataset, face)
-            except InputError as error:
-                return error
-            if self.degrade and self.boxes is not None:
-                box = self.boxes[row] if np.isfinite(self.boxes[row, 2]) else None
-                image = self.degrade.apply(image, face_rng(face, self.degrade.seed, self.copy, 1), box)
-            return work(row, image)
-
-        # MediaPipe hands each image from thread to thread, so one image a core leaves the cores partly idle.
-        results = ordered_map(attempt, enumerate(self.faces.iter_rows()), threads=min(2 * cores(), 16))
-        return track(results, label, self.faces.height)
-
-
-def landmarks(out: Path, check: Path | None = None, **source: Any) -> dict[str, Any]:
+def landmarks(
+    out: Path, images: Path, source: ImageSource, detector: Detector, checked: Path | None = None
+) -> dict[str, Any]:
     """Also measures the paper's factors: that holds Python's lock, and here it overlaps with MediaPipe's work."""
-    images = Images(**source)
-    dataset = images.dataset
-    if check:
-        dataset.stop_on(json.loads((check / "check.json").read_text())["findings"])
 
-    def look(row: int, image: np.ndarray) -> tuple[tuple[int, ...], np.ndarray | None, np.ndarray]:
-        points = main_face(image, dataset.crop == "detect")
-        return image.shape, points, measure(PAPER_EXTRACTORS, image, points)
+    def look(row: int, face: Face, image: np.ndarray, original: np.ndarray) -> tuple[dict[str, Any], Any, np.ndarray]:
+        points = main_face(detector, image, source.crop == "detect")
+        facts: dict[str, Any] = {
+            "content": image_content(original),
+            "fault": source.fault(face),
+            "face_found": points is not None,
+        }
+        facts |= {"width": image.shape[1], "height": image.shape[0], **mesh.vitals(points)}
+        if points is not None:
+            facts |= zip(_BOX, face_box(points).tolist(), strict=True)
+        return facts, points, measure(PAPER_EXTRACTORS, image, points)
 
-    skips, rows = Skips(), []
+    rows = []
     no_points, no_factors = np.full((mesh.POINTS, 3), np.nan), np.full(len(declared(PAPER_EXTRACTORS)), np.nan)
     with (
         RowWriter(out / "landmarks.npy", no_points.shape, np.float32) as point_store,
         RowWriter(out / "factors.npy", no_factors.shape, float) as factor_store,
     ):
-        for row, result in enumerate(images.map(look, "landmarks")):
+        for result in each_image(read_index(images), source, look, "landmarks"):
             if isinstance(result, InputError):
-                skips.add(images.faces["where"][row], "unreadable image", result)
-            shape, points, factors = ((0, 0), None, no_factors) if isinstance(result, InputError) else result
+                result = {"problem": str(result), "face_found": False}, None, no_factors
+            facts, points, factors = result
             point_store.append(no_points if points is None else points)
             factor_store.append(factors)
-            box = [np.nan] * 3 if points is None else face_box(points).tolist()
-            rows.append((shape[0] > 0, points is not None, shape[1], shape[0], *box))
-    every_skip = Skips.load([source["index"]])
-    Skips(every_skip.rows + skips.rows).enforce(len(rows) + len(every_skip), dataset.max_skipped)
-    skips.save(out)
-    found = pl.DataFrame(rows, schema=_FOUND, orient="row")
+            rows.append(tuple(facts.get(name) for name in _FOUND))
+    found = pl.DataFrame(rows, schema=_FOUND, orient="row").with_columns(pl.col(pl.Float64).fill_null(np.nan))
     found.write_parquet(out / "found.parquet")
-    rate = float(found["face_found"].sum()) / (found.height - len(skips))
-    say(f"  MediaPipe found a face in {rate:.1%} of the images")
-    return {"mediapipe": backend(), "detection_rate": rate}
+    rate = float(found["face_found"].sum()) / max(found["problem"].null_count(), 1)
+    say(f"  a face was found in {rate:.1%} of the images")
+    return {detector.name: detector.version(), "detection_rate": rate}
 
 
-def crops(out: Path, landmarks: Path, size: int, **source: Any) -> None:
-    images, found = Images(**source), read_found(landmarks)
-    boxes, readable = found.select("x", "y", "side").to_numpy(), found["readable"].to_numpy()
+def to_degrade(out: Path, images: Path, landmarks: Path, split: Path | None = None) -> None:
+    """The images with their faces' boxes, which faults are scaled to. Given a split, only those outside training."""
+    faces = read_index(images).hstack(read_found(landmarks).select(_BOX)).with_row_index("origin")
+    if split:
+        faces = faces[pl.read_parquet(split / "samples.parquet", glob=False).filter(pl.col("split") != "train")["row"]]
+    faces.write_parquet(out / "faces.parquet")
+    shutil.copyfile(images / "files.txt", out / "files.txt")
 
-    def prepare(row: int, image: np.ndarray) -> np.ndarray:
-        if images.dataset.crop == "none":
-            return crop(image, None, size)
-        return crop(image, boxes[row] if np.isfinite(boxes[row, 2]) else middle_box(image), size)
 
-    with RowWriter(out / "crops.npy", (size, size, 3), np.uint8) as store:
-        for row, pixels in enumerate(images.map(prepare, "crops")):
-            if isinstance(pixels, InputError) and readable[row]:
-                raise pixels
-            store.append(np.zeros((size, size, 3)) if isinstance(pixels, InputError) else pixels)
+def _each_observation(
+    images: Path, landmarks: Path, source: ImageSource, work: Callable[[Observation], R], label: str
+) -> Iterator[R | None]:
+    """None for an image that could not be read before either."""
+    found, points = read_found(landmarks), Rows(landmarks / "landmarks.npy")
+    has_face = found["face_found"].to_numpy()
+
+    def observe(row: int, face: Face, image: np.ndarray, original: np.ndarray) -> R:
+        return work(Observation(image, points[row] if has_face[row] else None, source.crop == "none"))
+
+    for result, problem in zip(each_image(read_index(images), source, observe, label), found["problem"], strict=True):
+        if isinstance(result, InputError) and problem is None:
+            raise result
+        yield None if isinstance(result, InputError) else result
+
+
+def inputs(
+    out: Path, images: Path, landmarks: Path, source: ImageSource, wanted: Sequence[FaceInput], framing: Framing
+) -> None:
+    """A store for each input, with zeros where an image has none, and the rotation into each one's frame."""
+    needs_landmarks = any(each.needs_landmarks for each in wanted)
+
+    def prepare(seen: Observation) -> list[np.ndarray] | None:
+        if needs_landmarks and seen.landmarks is None:
+            return None
+        prepared = framing.prepare(wanted, seen)
+        return [*prepared.values, prepared.rotation]
+
+    blank = [*(np.zeros(each.shape, each.dtype) for each in wanted), np.eye(3)]
+    names = [*(f"input_{each.name}" for each in wanted), "rotations"]
+    with ExitStack() as stack:
+        stores = [
+            stack.enter_context(RowWriter(out / f"{name}.npy", array.shape, array.dtype))
+            for name, array in zip(names, blank, strict=True)
+        ]
+        for arrays in _each_observation(images, landmarks, source, prepare, "inputs"):
+            for store, array in zip(stores, arrays or blank, strict=True):
+                store.append(array)
+
+
+def factors(
+    out: Path, images: Path, landmarks: Path, source: ImageSource, extractors: Sequence[FactorExtractor]
+) -> None:
+    """The paper's were measured with the landmarks, so only other extractors need the images again."""
+    columns = dict(zip(declared(PAPER_EXTRACTORS), np.load(landmarks / "factors.npy").T, strict=True))
+    if others := [extractor for extractor in extractors if extractor not in PAPER_EXTRACTORS]:
+        missing = np.full(len(declared(others)), np.nan)
+        measured = _each_observation(
+            images, landmarks, source, lambda s: measure(others, s.image, s.landmarks), "factors"
+        )
+        columns |= zip(
+            declared(others), np.array([missing if each is None else each for each in measured]).T, strict=True
+        )
+    table = pl.DataFrame({name: columns[name] for name in declared(extractors)}).fill_nan(None)
+    known = read_index(images)["id"], read_found(landmarks)["face_found"]
+    table.select(*known, pl.all()).write_parquet(out / "factors.parquet")

@@ -1,157 +1,112 @@
-"""Scores every method on the test people, pooled over folds."""
+"""Scores every method on the test samples, pooled over folds."""
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from gazeflow.data.skips import Skips
-from gazeflow.errors import InputError
-from gazeflow.evaluate.scores import Scope, Score, bootstrap, too_few, write_scores
-from gazeflow.face.contracts import FaceMetric
-from gazeflow.face.datasets.contract import FaceDataset
+from gazeflow.evaluate.scores import Scope, Score, too_few, write_scores
 from gazeflow.face.evaluate import report
-from gazeflow.face.evaluate.score import score, with_error
-from gazeflow.face.geometry.angles import to_angles, to_vector
-from gazeflow.face.steps.index import read_index
-from gazeflow.face.steps.prepare import read_found
-from gazeflow.face.steps.split import nobody_named, own_test_split, read_samples
-from gazeflow.face.uncertainty.calibration import Calibration
+from gazeflow.face.evaluate.score import no_better_than_mean, score, with_error
+from gazeflow.face.steps.outcome import Exhibits, FoldAnswers, Scoring
+from gazeflow.face.steps.stores import input_stores, mean_gaze, read_samples
 from gazeflow.report.page import Page
 from gazeflow.report.plots import training_curves
 from gazeflow.report.sheets import write_skipped
 
 _COLUMNS = ["id", "subject", "method", "face_found", "pitch", "yaw", "pred_pitch", "pred_yaw", "error", "uncertainty"]
-
-
-def _joined(samples: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
-    labels = samples.select("row", "id", "subject", "face_found", pitch="pitch_deg", yaw="yaw_deg")
-    return with_error(labels.join(answers, on="row", maintain_order="left"))
-
-
-def _answers(folder: Path, dataset: int = 0) -> pl.DataFrame:
-    return pl.read_parquet(folder / "predictions.parquet", glob=False).filter(dataset=dataset).drop("dataset")
-
-
-def validation_answers(split: Path, predictions: Path) -> pl.DataFrame:
-    return _joined(read_samples(split, "val"), _answers(predictions))
-
-
-def calibrate(validation: pl.DataFrame, coverage: float) -> Calibration:
-    return Calibration.fit(validation["uncertainty"].to_numpy(), validation["error"].to_numpy(), coverage)
-
-
-def _other_test_samples(name: str, index: Path, landmarks: Path, split: Path) -> pl.DataFrame:
-    """Never people whose images were trained on."""
-    samples = own_test_split(read_index(index).hstack(read_found(landmarks))).filter("readable")
-    # A generated image has no file, and is known by its label.
-    image = pl.when(pl.col("file") != "").then("file").otherwise(pl.format("{} {}", "id", "yaw_deg")).alias("image")
-    seen = samples.with_columns(image).join(read_samples(split, "train", "val").select(image), on="image", how="semi")
-    samples = samples.join(seen, on="subject", how="anti", maintain_order="left")
-    if samples.is_empty():
-        raise InputError(f"test_data.{name}: all of its people are in the training data")
-    return samples
+_COLUMNS += ["expected_error", "cone", "familiar", "rejected", "reason", "head_pitch", "head_yaw"]
+_LABELLED = ["row", "id", "subject", "group", "split", "dataset", "fault", "face_found", "pitch", "yaw"]
 
 
 def results(
-    out: Path,
-    preflight: Path,
-    indexes: list[Path],
-    landmarks: list[Path],
-    crops: Path,
-    factors: Path,
-    splits: list[Path],
-    teachers: list[Path],
-    predictions: list[Path],
-    curves: list[Path],
-    datasets: dict[str, FaceDataset],
-    methods: list[str],
-    metrics: list[FaceMetric],
-    coverage: float,
-    resamples: int,
-    curve_names: list[str],
+    out: Path, folds: list[FoldAnswers[Path]], exhibits: Exhibits[Path], how: Scoring, preflight: Path | None = None
 ) -> None:
-    pieces: dict[tuple[str, str], list[pl.DataFrame]] = {}
-    validation: dict[str, list[pl.DataFrame]] = {}
-    for fold, (split, teacher) in enumerate(zip(splits, teachers, strict=True)):
-        training = read_samples(split, "train").select("pitch_deg", "yaw_deg").to_numpy()
-        mean_pitch, mean_yaw = to_angles(to_vector(training).mean(0))
-        for dataset, name in enumerate(datasets):
-            test = (
-                _other_test_samples(name, indexes[dataset], landmarks[dataset], split)
-                if name
-                else read_samples(split, "test")
-            )
-            tables = {}
-            for method, folder in zip(methods, predictions[fold * len(methods) :], strict=False):
-                held_out, table = validation_answers(split, folder), _joined(test, _answers(folder, dataset))
-                expected, cone = calibrate(held_out, coverage).apply(table["uncertainty"].to_numpy())
-                tables[method] = table.with_columns(expected_error=expected, cone=cone, fold=fold)
-                if not name:
-                    validation.setdefault(method, []).append(held_out)
-            if not name:
-                # The teacher judges the gaze model as it was before the two stages, so this is also that model's error.
-                tables["teacher"] = _joined(test, pl.read_parquet(teacher / "predictions.parquet", glob=False))
-            tables["mean_gaze"] = _joined(test, test.select("row", pred_pitch=mean_pitch, pred_yaw=mean_yaw))
-            for method, table in tables.items():
-                pieces.setdefault((name, method), []).append(
-                    table.with_columns(method=pl.lit(method), dataset=pl.lit(name))
-                )
-    pooled = {key: pl.concat(tables) for key, tables in pieces.items()}
-
-    scores = [
-        each
-        for (name, method), table in pooled.items()
-        for each in _test_scores(method, table, metrics, resamples, name)
-    ]
-    for method, tables_of_folds in validation.items():
-        scores += score(method, pl.concat(tables_of_folds), metrics, resamples, Scope(validation=True))
+    pieces: dict[str, list[pl.DataFrame]] = {}
+    for number, fold in enumerate(folds):
+        for method, table in _methods(fold, how).items():
+            pieces.setdefault(method, []).append(table.with_columns(method=pl.lit(method), fold=number))
+    tables = {method: pl.concat(each) for method, each in pieces.items()}
+    scores = [each for method, table in tables.items() for each in _scores(method, table, how)]
     write_scores(scores, out)
-    shown = pl.concat(table for (_, method), table in pooled.items() if method in methods)
-    extra = ["expected_error", "cone", *["fold"] * (len(splits) > 1), *["dataset"] * (len(datasets) > 1)]
-    shown.select(*_COLUMNS, *extra).write_parquet(out / "predictions.parquet")
-    shutil.copyfile(factors / "factors.parquet", out / "factors.parquet")
 
-    main = {method: pooled["", method] for method in methods}
-    notes = _notes(datasets, read_samples(splits[0]), main["fiud"], len(splits))
-    notes += write_skipped(Skips.load([*indexes, *landmarks]), out)
-    sections = [
-        *report.ranking_sections(main),
-        report.coverage_section(main["fiud"], coverage),
-        report.teacher_section(teachers[0]),
-        *report.face_sections(main["fiud"], crops),
-        training_curves(dict(zip(curve_names, curves, strict=True))),
-    ]
-    Page(notes, sections).save(out)
-
-
-def _test_scores(
-    method: str, table: pl.DataFrame, metrics: list[FaceMetric], resamples: int, dataset: str
-) -> list[Score]:
-    scores = score(method, table, metrics, resamples, Scope(dataset=dataset))
-    scores += score(method, table.filter("face_found"), metrics, resamples, Scope(dataset=dataset, face_found=True))
-    if "cone" in table.columns:
-        covered, people = 100.0 * (table["error"] <= table["cone"]).to_numpy(), table["subject"].to_numpy().astype(str)
-        scores += bootstrap(
-            method, lambda rows: {"coverage": covered[rows].mean()}, people, resamples, Scope(dataset=dataset)
-        )
-    return scores
+    tested = {method: tables[method].filter(split="test") for method in folds[0].answers}
+    _write_predictions(out, pl.concat(tested.values(), how="diagonal_relaxed"), how)
+    main = {method: table.filter(dataset="") for method, table in tested.items()}
+    deployed, figures = main[how.deployed], out / "figures"
+    notes = [*how.notes, *_notes(folds, deployed, how)]
+    listed = [folder for folder in folds[0].samples.values() if (folder / "skipped.json").exists()]
+    notes += write_skipped(Skips.load(listed), out)
+    sections = [*report.ranking_sections(main, figures), report.gaze_section(deployed, figures)]
+    sections += report.breakdowns(tested[how.deployed], how.coverage)
+    if folds[0].teacher:
+        sections.append(report.teacher_section(folds[0].teacher, figures))
+    if exhibits.factors:
+        shutil.copyfile(exhibits.factors / "factors.parquet", out / "factors.parquet")
+    if images := [store for store in input_stores(exhibits.inputs, how.student) if len(store.shape) == 4]:
+        sections += report.face_sections(deployed, images[0])
+    if exhibits.curves:
+        sections.append(training_curves(exhibits.curves))
+    constant = tables.get("mean_gaze", deployed.clear()).filter(dataset="", split="test")
+    page = Page(notes, sections, alerts=no_better_than_mean(deployed["error"].to_numpy(), constant["error"].to_numpy()))
+    report.label(page, list(folds[0].samples))
+    page.save(out)
 
 
-def _notes(datasets: dict[str, FaceDataset], samples: pl.DataFrame, test: pl.DataFrame, folds: int) -> list[str]:
-    notes = ["The data is generated: these figures say nothing about real faces."] * any(
-        d.generated for d in datasets.values()
+def _methods(fold: FoldAnswers[Path], how: Scoring) -> dict[str, pl.DataFrame]:
+    """The answers of each method, and of the references that they are held against."""
+    tables = {name: pl.read_parquet(folder / "answers.parquet", glob=False) for name, folder in fold.answers.items()}
+    labelled = tables[how.deployed].filter(split="test").select(_LABELLED)
+    for name, table in tables.items():
+        if name != how.deployed:
+            tables[name] = table = table.drop("familiar", "rejected", "reason")
+        if name == "gaze":
+            tables[name] = table.with_columns(uncertainty=pl.lit(None, pl.Float64))
+    if fold.teacher:
+        judged = pl.read_parquet(fold.teacher / "answers.parquet", glob=False)
+        tables["teacher"] = with_error(labelled.filter(dataset="").join(judged, on="row", maintain_order="left"))
+        tables.setdefault("gaze", tables["teacher"].drop("uncertainty"))
+    training = read_samples(fold.samples[""], "train")
+    if mean := (mean_gaze(training) if training.height else how.mean_gaze):
+        tables["mean_gaze"] = with_error(labelled.with_columns(pred_pitch=mean[0], pred_yaw=mean[1]))
+    return tables
+
+
+def _scores(method: str, table: pl.DataFrame, how: Scoring) -> Iterator[Score]:
+    # The teacher gives no gaze. It is scored on how it ranks the errors of `gaze`.
+    metrics = [metric for metric in how.metrics if metric.needs_uncertainty or method != "teacher"]
+    for (name, part), rows in table.partition_by("dataset", "split", as_dict=True, maintain_order=True).items():
+        parts = {Scope(part == "val", name): rows}
+        if part == "test" and rows["fault"].null_count():
+            parts[Scope(dataset=name, face_found=True)] = rows.filter("face_found")
+        elif part == "test" and method == how.deployed:
+            faults = rows.sort("fault", maintain_order=True).partition_by("fault", as_dict=True, maintain_order=True)
+            parts |= {Scope(dataset=name, subset=fault): own for (fault,), own in faults.items()}
+        for scope, own in parts.items():
+            yield from score(method, own, metrics, how.resamples, scope)
+
+
+def _write_predictions(out: Path, table: pl.DataFrame, how: Scoring) -> None:
+    varying = [name for name in ("fold", "dataset", "fault") if table[name].n_unique() > 1]
+    grouped = ["group"] if (table["group"] != table["subject"]).any() else []
+    table = table.with_columns(pl.coalesce("subject", "group")).fill_nan(None)
+    table.select(*dict.fromkeys([*_COLUMNS, *how.stage_columns, *grouped, *varying])).write_parquet(
+        out / "predictions.parquet"
     )
-    notes.append(
-        f"MediaPipe found a face in {np.mean(samples['face_found'].to_numpy()):.1%} of {samples.height:,} images."
-    )
-    notes += too_few(test["subject"].n_unique(), "people")
-    notes += nobody_named(samples)
-    if shared := samples.group_by("subject").agg(pl.col("split").n_unique()).filter(pl.col("split") > 1).height:
-        notes.append(f"{shared} people or recordings are in more than one split.")
-    if folds > 1:
+
+
+def _notes(folds: list[FoldAnswers[Path]], test: pl.DataFrame, how: Scoring) -> list[str]:
+    samples = read_samples(folds[0].samples[""])
+    notes = [f"A face was found in {samples['face_found'].to_numpy().mean():.1%} of {samples.height:,} images."]
+    if how.student.needs_landmarks and not samples["face_found"].all():
+        notes[0] += " This student cannot answer for the others, so they are not scored."
+    notes += too_few(test["group"].n_unique(), how.unit)
+    for folder in folds[0].samples.values():
+        notes += (folder / "notes.txt").read_text(encoding="utf-8").splitlines()
+    if len(folds) > 1:
         notes.append(
-            f"Results are pooled over {folds} folds. The stored model, teacher and curves are the first fold's."
+            f"Results are pooled over {len(folds)} folds. The stored model, teacher and curves are the first fold's."
         )
-    return notes
+    return list(dict.fromkeys(notes))

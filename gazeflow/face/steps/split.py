@@ -1,54 +1,153 @@
-"""Splits people into training, validation and test."""
+"""Chooses the samples to train, validate and test on."""
 
+import os
 from pathlib import Path
 
 import polars as pl
 
-from gazeflow.data.splits import assign, require_all, shuffled
+from gazeflow.data.skips import Skips
+from gazeflow.data.splits import assign, require_all
 from gazeflow.errors import InputError
+from gazeflow.evaluate.leaks import Seen, refuse_shared, text_content
 from gazeflow.face.datasets.contract import FaceDataset
-from gazeflow.face.options import PersonSplit
+from gazeflow.face.geometry.mesh import VITALS
+from gazeflow.face.options import UNITS, PersonSplit
 from gazeflow.face.steps.index import read_index
-from gazeflow.face.steps.prepare import read_found
+from gazeflow.face.steps.stores import read_found, read_samples
+
+NOBODY = "The data names no subjects, so one person may be on two sides, and intervals over images are too narrow."
+_ONE_PERSON = "For one person's data, set `split.by` to `time` or `session`."
+
+
+def with_groups(faces: pl.DataFrame, rule: PersonSplit) -> pl.DataFrame:
+    """Adds `group`. Where nobody is named, an image stands for a person."""
+    subject = pl.col("subject").fill_null("")
+    if rule.by == "session":
+        if faces["session"].null_count():
+            where = faces.filter(pl.col("session").is_null())["where"][0]
+            raise InputError(f"{where}: `split.by: session` needs each row's session. See `data.columns.session`.")
+        return faces.with_columns(group=pl.concat_str("subject", "session", separator="/", ignore_nulls=True))
+    if rule.by == "time":
+        block = (pl.int_range(pl.len()) * rule.blocks // pl.len()).over(subject, pl.col("split").fill_null(""))
+        name = pl.concat_str("subject", "split", pl.format("block {}", block), separator="/", ignore_nulls=True)
+        return faces.with_columns(group=name)
+    if rule.by == "person" and not faces["subject"].null_count():
+        return faces.with_columns(group="subject")
+    files = pl.Series([os.path.realpath(file) if file else id_ for file, id_ in faces.select("file", "id").iter_rows()])
+    image = pl.col("id").min().over("real", "extra")
+    return (
+        faces.with_columns(real=files)
+        .with_columns(group=image if rule.by == "image" else pl.coalesce("subject", image))
+        .drop("real")
+    )
+
+
+def nobody_named(faces: pl.DataFrame, rule: PersonSplit) -> bool:
+    return rule.by == "person" and faces["subject"].null_count() > 0
+
+
+def _shares_people(dataset: FaceDataset, rule: PersonSplit) -> bool:
+    return rule.allow_shared or dataset.split_shares_groups
 
 
 def with_split(faces: pl.DataFrame, dataset: FaceDataset, rule: PersonSplit) -> pl.DataFrame:
-    subjects, test = faces["subject"].to_list(), None
+    """Adds `group` and fills `split`. The pictures of the rows that have `content` are guarded too."""
+    if nobody_named(faces, rule) and (rule.folds or "test" not in faces["split"]):
+        unused = ", ".join(dataset.unused_columns())
+        raise InputError(
+            f"{getattr(dataset, 'path', dataset.name)}: nothing says who is in each image, so one person could be in "
+            "both training and test. "
+            + (f"If one of the unused columns ({unused}) does, name it as `data.columns.subject`. " if unused else "")
+            + f"{_ONE_PERSON} If every image shows another person, set it to `image`."
+        )
+    faces, fold = with_groups(faces, rule), None
     if rule.folds is not None:
-        people = shuffled(subjects, rule.seed)
-        folds = rule.folds if isinstance(rule.folds, int) else len(people)
-        if max(folds, (rule.fold or 0) + 1) > len(people):
-            raise InputError(f"split.folds: the data has only {len(people)} people")
-        test = (rule.fold or 0, folds)
-    rule = rule.changed(allow_shared=rule.allow_shared or dataset.split_shares_groups)
-    return faces.with_columns(split=pl.Series(assign(subjects, faces["split"].to_list(), rule, test)))
+        count = faces["group"].n_unique()
+        fold = (rule.fold or 0, rule.folds if isinstance(rule.folds, int) else count)
+        if max(fold[1], fold[0] + 1) > count:
+            raise InputError(f"split.folds: the data has only {count} {UNITS[rule.by]}")
+    faces = faces.with_columns(split=pl.Series(assign(faces["group"].to_list(), faces["split"].to_list(), rule, fold)))
+    guarded = faces if "content" in faces.columns and not dataset.generated else faces.with_columns(content=None)
+    refuse_shared(guarded, UNITS[rule.by], _shares_people(dataset, rule))
+    return faces
 
 
-def split(
-    out: Path, index: Path, landmarks: Path, dataset: FaceDataset, rule: PersonSplit, drop_faceless: bool
+def require_splits(samples: pl.DataFrame, rule: PersonSplit) -> None:
+    require_all(
+        set(samples["split"]), set(samples["group"]), UNITS[rule.by], _ONE_PERSON if rule.by == "person" else ""
+    )
+
+
+def _with_found(faces: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+    return faces.with_columns(found.select("problem", "content", "fault", "face_found", *VITALS)).with_row_index("row")
+
+
+def _usable(out: Path, faces: pl.DataFrame, index: Path, dataset: FaceDataset) -> pl.DataFrame:
+    """The readable rows. Those that are not are listed in `out`."""
+    skips = Skips.load([index])
+    total = faces.height + len(skips)
+    for where, problem in faces.drop_nulls("problem").select("where", "problem").iter_rows():
+        skips.add(where, "unreadable image", problem)
+    skips.enforce(total, dataset.max_skipped)
+    skips.save(out)
+    if dataset.generated:
+        # A simple generator draws the same picture for several people.
+        faces = faces.with_columns(content=pl.Series([text_content(dataset.people_of(), id_) for id_ in faces["id"]]))
+    return faces.filter(pl.col("problem").is_null()).with_columns(person="subject", is_crop=dataset.crop == "none")
+
+
+def _write(out: Path, samples: pl.DataFrame, notes: list[str]) -> None:
+    samples.drop("where", "extra", "file", "problem", strict=False).write_parquet(out / "samples.parquet")
+    (out / "notes.txt").write_text("".join(f"{note}\n" for note in notes), encoding="utf-8")
+
+
+def split(out: Path, index: Path, landmarks: Path, dataset: FaceDataset, rule: PersonSplit, start: Path | None) -> None:
+    samples = _usable(
+        out, with_split(_with_found(read_index(index), read_found(landmarks)), dataset, rule), index, dataset
+    )
+    require_splits(samples, rule)
+    before, learnt = Seen.load([start] if start else []), samples.filter(pl.col("split") != "test")
+    tested, notes = before.leave_out(samples.filter(split="test"), dataset.people_of(), "data")
+    if rule.by != "person" or _shares_people(dataset, rule):
+        learnt = learnt.with_columns(person=None)
+    elif dataset.generated:
+        learnt = learnt.with_columns(content=None)
+    (before | Seen.of(learnt, dataset.people_of())).save(out)
+    if nobody_named(samples, rule):
+        notes.append(NOBODY)
+    named = samples.drop_nulls("subject").group_by("subject").agg(pl.col("split").n_unique())
+    if shared := named.filter(pl.col("split") > 1).height:
+        notes.append(f"People in more than one split: {shared}. The figures do not hold for new people.")
+    _write(out, samples.filter((pl.col("split") != "test") | pl.col("row").is_in(tested["row"].implode())), notes)
+
+
+def training(out: Path, split: Path, faceless: bool, left_out: tuple[int, int] | None = None) -> None:
+    """All that training reads of the samples. `left_out` is (which, of how many) parts of the training groups."""
+    samples = read_samples(split, "train", "val")
+    samples = samples if faceless else samples.filter("face_found")
+    if missing := {"train", "val"} - set(samples["split"]):
+        raise InputError(f"No face was found in any {min(missing)} image, and this spec needs their landmarks")
+    groups = pl.col("group").rank("dense").over("split")
+    samples = samples.select("row", "split", "pitch_deg", "yaw_deg", group=groups)
+    if left_out:
+        if samples.filter(split="train")["group"].n_unique() < left_out[1]:
+            raise InputError(f"distillation.cross_fit: there are not {left_out[1]} training people to share out")
+        samples = samples.filter((pl.col("split") == "val") | (pl.col("group") % left_out[1] != left_out[0]))
+    samples.write_parquet(out / "samples.parquet")
+
+
+def tested(
+    out: Path, index: Path, landmarks: Path, dataset: FaceDataset, rule: PersonSplit, key: str, learnt: Path
 ) -> None:
-    found = read_found(landmarks)
-    samples = with_split(read_index(index), dataset, rule).with_row_index("row").with_columns(found["face_found"])
-    samples = samples.filter(found["readable"])
-    if drop_faceless:
-        samples = samples.filter(pl.col("face_found") | (pl.col("split") != "train"))
-    require_all(set(samples["split"]), set(samples["subject"]), "people")
-    samples.drop("where", "extra").write_parquet(out / "samples.parquet")
+    """A data set that is only tested on, less whoever the model has `learnt` from. `key` is its key in the spec."""
+    samples = _usable(out, with_groups(_with_found(read_index(index), read_found(landmarks)), rule), index, dataset)
+    samples, notes = Seen.load([learnt]).leave_out(samples, dataset.people_of(), key)
+    notes += [NOBODY] if nobody_named(samples, rule) else []
+    _write(out, samples.with_columns(split=pl.lit("test")), notes)
 
 
-def read_samples(folder: Path, *parts: str) -> pl.DataFrame:
-    """The usable samples of these splits, or of all, each with its `row` in the index."""
-    samples = pl.read_parquet(folder / "samples.parquet", glob=False)
-    return samples.filter(pl.col("split").is_in(parts)) if parts else samples
-
-
-def own_test_split(faces: pl.DataFrame) -> pl.DataFrame:
-    """Of a data set that is only tested on: its test split if it has one, or else all of it."""
-    faces = faces.with_row_index("row")
-    return faces.filter(split="test") if "test" in faces["split"] else faces
-
-
-def nobody_named(samples: pl.DataFrame) -> list[str]:
-    """A note, if each image stands for a person of its own."""
-    note = "The data names no subjects, so one person may be in both training and test, which flatters the results."
-    return [note] if (samples["subject"] == samples["id"]).all() else []
+def degraded(out: Path, split: Path, images: Path, landmarks: Path, parts: list[str]) -> None:
+    """These splits' samples, as they are in a degraded copy."""
+    copy = _with_found(read_index(images).select("origin"), read_found(landmarks))
+    labels = read_samples(split, *parts).rename({"row": "origin"}).drop(set(copy.columns) - {"origin"}, strict=False)
+    _write(out, labels.join(copy, on="origin", maintain_order="left").drop("origin"), [])

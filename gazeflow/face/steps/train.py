@@ -1,4 +1,4 @@
-"""The training steps: the gaze model, FIUD's two stages, and baselines that train further."""
+"""The training steps: the gaze model, FIUD's two stages, and methods that train further."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,73 +8,91 @@ from typing import Any
 import numpy as np
 import polars as pl
 import torch
+from safetensors.torch import load_file
 
-from gazeflow.data.store import Rows
-from gazeflow.face.contracts import Baseline, Student
-from gazeflow.face.geometry.angles import to_vector
+from gazeflow.errors import InputError
+from gazeflow.face.geometry.angles import angular_error, to_vector, turned
 from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
-from gazeflow.face.nets.tasks import BaselineTask, DistillationTask, FaceTask, Samples
-from gazeflow.face.options import Augment, Loss, Stage
-from gazeflow.face.steps.split import read_samples
-from gazeflow.training.checkpoint import save_weights
+from gazeflow.face.nets.tasks import Copy, DistillationTask, FaceTask, Lesson, MethodTask, Samples
+from gazeflow.face.options import Loss
+from gazeflow.face.steps.records import Material, Training
+from gazeflow.face.steps.stores import input_stores, labels_of, read_found, read_samples, rotations_of
+from gazeflow.face.uncertainty.contract import Baseline
+from gazeflow.training.checkpoint import load_weights, save_weights
 from gazeflow.training.loop import fit
-from gazeflow.training.options import Compute, Train
 
 Facts = dict[str, Any] | None
+MakeTask = Callable[[GazeNetwork, Lesson], FaceTask]
+_AUXILIARY = "auxiliary.safetensors"
 
 
-def gaze(out: Path, crops: Path, **shared: Any) -> Facts:
-    return _train(out, FaceTask, 0, [crops], **shared)
+def gaze(out: Path, material: Material[Path], training: Training, start: Path | None = None) -> Facts:
+    return _train(out, FaceTask, 2 if start else 0, material, training, start)
 
 
-def warm_up(out: Path, crops: Path, gaze_weight: float, unit_deg: float, **shared: Any) -> Facts:
-    loss = Loss(gaze=gaze_weight, unit_deg=unit_deg, auxiliary=1, distill=0, rank=0, rank_errors=0, likelihood=0)
-    return _train(out, partial(DistillationTask, loss), 1, [crops], **shared)
+def distil(out: Path, material: Material[Path], training: Training, start: Path | None, loss: Loss) -> Facts:
+    """Either of FIUD's stages."""
+    return _train(out, partial(DistillationTask, loss=loss), 2 if material.teacher else 1, material, training, start)
 
 
-def distil(out: Path, crops: list[Path], loss: Loss, **shared: Any) -> Facts:
-    return _train(out, partial(DistillationTask, loss), 2, crops, **shared)
+def with_own_loss(out: Path, material: Material[Path], training: Training, start: Path, method: Baseline) -> Facts:
+    return _train(out, partial(MethodTask, method=method), 3, material, training, start)
 
 
-def fine_tune(out: Path, crops: list[Path], baseline: Baseline, **shared: Any) -> Facts:
-    return _train(out, partial(BaselineTask, baseline), 3, crops, **shared)
+def first_network(training: Training, start: Path | None) -> GazeNetwork:
+    start = start or training.stored_start
+    network = GazeNetwork.of(training.design, fresh=start is None)
+    if start is None:
+        return network
+    fresh = ("auxiliary_head.",) if training.keeps_uncertainty else ("auxiliary_head.", "uncertainty_head.")
+    taken = {name: tensor for name, tensor in load_file(start / WEIGHTS).items() if not name.startswith(fresh)}
+    kept = {name: tensor for name, tensor in network.state_dict().items() if name.startswith(fresh)}
+    try:
+        network.load_state_dict(taken | kept)
+    except RuntimeError as error:
+        raise InputError(
+            f"start: {start} holds another network than the spec's. Leave out `student` and `head` to take its own. "
+            f"{str(error)[:300]}"
+        ) from None
+    if (start / _AUXILIARY).exists():
+        load_weights(network.auxiliary_head, start / _AUXILIARY)
+    return network
 
 
 def _train(
-    out: Path,
-    make_task: Callable[..., FaceTask],
-    phase: int,
-    crops: list[Path],
-    split: Path,
-    student: Student,
-    train: Train,
-    augment: Augment,
-    compute: Compute,
-    seed: int,
-    stage: Stage | None = None,
-    start: Path | None = None,
-    teacher: Path | None = None,
-    given: Path | None = None,
+    out: Path, make_task: MakeTask, number: int, material: Material[Path], training: Training, start: Path | None
 ) -> Facts:
-    seed = int(np.random.SeedSequence([seed, phase]).generate_state(1)[0])
+    """`number` gives each phase randomness of its own."""
+    seed = int(np.random.SeedSequence([training.seed, number]).generate_state(1)[0])
     torch.manual_seed(seed)
-    network = GazeNetwork.stored(student, start) if start else GazeNetwork(student, fresh=True)
-    stores = [Rows(folder / "crops.npy") for folder in crops]
-    data, held_out = (_samples(read_samples(split, part), stores) for part in ("train", "val"))
-    if teacher:
-        data.targets = np.load(teacher / "targets.npy")
-    if given:
-        errors = pl.read_parquet(given / "errors.parquet", glob=False)
-        data.given_error = errors.filter(pl.col("split") == "train")["error"].to_numpy()
-        # Their model's errors on mirrored or degraded images are unknown.
-        augment = augment.changed(flip=False, degrade=None)
-    if stage:
-        train = train.changed(epochs=stage.epochs, lr=stage.lr)
-    task = make_task(network, data, held_out, augment, stage.backbone_lr / stage.lr if stage else 1.0)
-    if facts := fit(task, train, compute, seed, out):
+    network, train, augment, phase = first_network(training, start), training.train, training.augment, training.phase
+    if material.given:
+        # Their model's errors on changed images are unknown.
+        augment = augment.changed(flip=False, degrade=None, extra=[])
+    if phase:
+        train = train.changed(epochs=phase.epochs, lr=phase.lr, patience=None)
+    data, held_out = (_samples(material, training, part) for part in ("train", "val"))
+    lesson = Lesson(data, held_out, augment, training.loss, phase.backbone_lr / phase.lr if phase else 1.0)
+    if facts := fit(make_task(network, lesson), train, training.compute, seed, out):
+        save_weights(network.auxiliary_head, out / _AUXILIARY)
+        del network.auxiliary_head
         save_weights(network, out / WEIGHTS)
     return facts
 
 
-def _samples(table: pl.DataFrame, stores: list[Rows]) -> Samples:
-    return Samples(stores, table["row"].to_numpy(), to_vector(table.select("pitch_deg", "yaw_deg").to_numpy()))
+def _samples(material: Material[Path], training: Training, part: str) -> Samples:
+    table, student = read_samples(material.samples, part), training.design.student
+    rows, copies = table["row"].to_numpy(), []
+    targets = np.load(material.teacher / "targets.npy") if material.teacher and part == "train" else None
+    for number, pictures in enumerate(material.copies):
+        gaze = turned(to_vector(labels_of(table)), rotations_of(pictures.inputs, rows))
+        usable = read_found(pictures.landmarks)["face_found"].to_numpy()[rows] if student.needs_landmarks else None
+        copies.append(
+            Copy(input_stores(pictures.inputs, student), gaze, usable, None if targets is None else targets[number])
+        )
+    if not material.given:
+        return Samples(rows, copies)
+    theirs = table.join(
+        pl.read_parquet(material.given / "answers.parquet", glob=False), on="row", maintain_order="left"
+    )
+    return Samples(rows, copies, angular_error(theirs.select("pred_pitch", "pred_yaw").to_numpy(), labels_of(table)))

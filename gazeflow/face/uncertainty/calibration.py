@@ -1,4 +1,4 @@
-"""Turns the student's raw σ into an expected error and a cone, on validation people."""
+"""Turns a raw uncertainty into an expected error and a cone, on validation people."""
 
 import math
 from typing import Any
@@ -7,34 +7,55 @@ import numpy as np
 
 from gazeflow.plugin.options import Options
 
-_SMALLEST_SLOPE = 0.05
+_SMALLEST_RISE = 0.01
+"""Of the expected error, as a share of the mean error, over one standard deviation of the uncertainty."""
 
 
 class Calibration(Options):
-    """expected error = offset + slope × σ, and cone = factor × expected error."""
+    """expected error = offset + slope × σ, but at least `floor`; and cone = factor × expected error."""
 
     offset: float
     slope: float
+    floor: float = 0.0
     cone_factor: float
     coverage: float
     quantiles: list[float]
     """Of the expected error on validation data, at 0%, 1%, … 100%."""
 
     @classmethod
-    def fit(cls, sigma: np.ndarray, error_deg: np.ndarray, coverage: float) -> "Calibration":
-        """A line, because a handful of people cannot pin down more. It always rises, so it keeps σ's order."""
-        through_zero = float(error_deg.mean() / sigma.mean())
-        fitted = float(np.cov(sigma, error_deg)[0, 1] / sigma.var(ddof=1)) if np.ptp(sigma) else 0.0
-        slope = min(max(fitted, _SMALLEST_SLOPE * through_zero), through_zero)
-        offset = float(error_deg.mean() - slope * sigma.mean())
-        expected = np.maximum(offset + slope * sigma, 1e-6)
+    def fit(
+        cls, sigma: np.ndarray, error_deg: np.ndarray, coverage: float, ordinary: np.ndarray | None = None
+    ) -> "Calibration":
+        """The line is fitted on all samples, and the cone and quantiles on the `ordinary` ones: not degraded by us."""
+        offset, slope, floor = _line(sigma, error_deg)
+        if ordinary is not None:
+            sigma, error_deg = sigma[ordinary], error_deg[ordinary]
+        expected = np.maximum(offset + slope * sigma, floor)
         # Split conformal prediction. Too few samples for the coverage asked leave only the whole sphere.
         rank = math.ceil(coverage * (len(sigma) + 1))
-        factor = float(np.sort(error_deg / expected)[rank - 1]) if rank <= len(sigma) else 1e6
+        factor = float(np.sort(error_deg / expected)[rank - 1]) if rank <= len(sigma) else 180 / floor
         quantiles = np.quantile(expected, np.linspace(0, 1, 101)).tolist()
-        return cls(offset=offset, slope=slope, cone_factor=factor, coverage=coverage, quantiles=quantiles)
+        return cls(offset=offset, slope=slope, floor=floor, cone_factor=factor, coverage=coverage, quantiles=quantiles)
 
     def apply(self, sigma: Any) -> tuple[Any, Any]:
         """The expected error and the cone's half-angle in degrees, for an array or a tensor."""
-        expected = self.offset + self.slope * sigma
+        expected = (self.offset + self.slope * sigma).clip(self.floor, 180)
         return expected, (self.cone_factor * expected).clip(0, 180)
+
+
+def _line(sigma: np.ndarray, error_deg: np.ndarray) -> tuple[float, float, float]:
+    """A line, because a handful of people cannot pin down more. It always rises, so it keeps σ's order.
+
+    Errors scatter in proportion to their size, so each sample is weighed by its expected error's inverse square.
+    """
+    trusted = np.argsort(sigma, kind="stable")[: max(len(sigma) // 10, 5)]
+    floor = max(float(error_deg[trusted].mean()) / 2, 1e-3)
+    if not np.ptp(sigma):
+        return float(error_deg.mean()), 0.0, floor
+    least, weights = _SMALLEST_RISE * max(error_deg.mean(), floor) / sigma.std(), np.ones(len(sigma))
+    for _ in range(8):
+        (variance, covariance), _ = np.cov(sigma, error_deg, aweights=weights)
+        slope = max(covariance / variance, least)
+        offset = np.average(error_deg - slope * sigma, weights=weights)
+        weights = np.maximum(offset + slope * sigma, 2 * floor) ** -2.0
+    return float(offset), float(slope), floor

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gazeflow.face.contracts import FactorExtractor, Observation, Reasons
 from gazeflow.face.geometry import mesh
+from gazeflow.face.inputs.contract import Observation
+from gazeflow.face.uncertainty.contract import FactorExtractor, Reasons
 
 _EYES = (mesh.LEFT_EYE, mesh.RIGHT_EYE)
 _TURNED = "head turned away"

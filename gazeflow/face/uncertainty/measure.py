@@ -1,13 +1,14 @@
-"""Gathers a face's factors: from the extractors, and from the gaze model itself."""
+"""Gathers a face's factors from the extractors."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from gazeflow.face.contracts import FactorExtractor, Observation, Reasons
-from gazeflow.face.geometry.angles import angular_error
+from gazeflow.face.inputs.contract import Observation
+from gazeflow.face.uncertainty.contract import FactorExtractor, Reasons
 
-MODEL_FACTORS = {"mirror_disagreement": Reasons(None, "ambiguous view"), "off_axis": Reasons(None, "looking far aside")}
+MODEL_FACTORS = ("mirror_disagreement", "off_axis", "ensemble_spread")
+"""The gaze model's own signs of doubt, which a teacher may be given as well."""
 
 
 def declared(extractors: Sequence[FactorExtractor]) -> dict[str, Reasons]:
@@ -24,9 +25,3 @@ def measure(extractors: Sequence[FactorExtractor], image: np.ndarray, landmarks:
         values.append(own)
     joined = np.concatenate(values)
     return np.where(np.isfinite(joined), joined, np.nan)
-
-
-def model_factors(gaze_deg: np.ndarray, mirrored_gaze_deg: np.ndarray) -> dict[str, np.ndarray]:
-    """From the model's answers, (N, 2), for the crops and for their mirror images."""
-    values = angular_error(gaze_deg, mirrored_gaze_deg * [1, -1]), angular_error(gaze_deg, [0, 0])
-    return dict(zip(MODEL_FACTORS, values, strict=True))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from gazeflow.face.contracts import FittedTeacher, Teacher
+from gazeflow.face.uncertainty.contract import FittedTeacher, Teacher
 from gazeflow.threads import cores
 
 

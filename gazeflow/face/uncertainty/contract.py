@@ -1,14 +1,13 @@
-"""The contracts of the fiud recipe's factor extractors, teachers, students, baselines and metrics."""
+"""The contracts of factor extractors, teachers, baselines and uncertainty methods."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field
 
+from gazeflow.face.inputs.contract import Observation
 from gazeflow.plugin.component import Component
 
 if TYPE_CHECKING:
@@ -16,26 +15,7 @@ if TYPE_CHECKING:
 
     from gazeflow.face.nets.network import GazeNetwork
 
-PATCH_SIZE = 96
-
-
-class Observation:
-    """One image, as factor extractors see it.
-
-    `image` is the whole photo or frame, upright: (height, width, 3) uint8 RGB. `landmarks` is (478, 3), or None if no
-    face was found: x, y and depth in the image's pixels, numbered as in MediaPipe's face mesh.
-    """
-
-    def __init__(self, image: np.ndarray, landmarks: np.ndarray | None) -> None:
-        self.image = image
-        self.landmarks = landmarks
-
-    @cached_property
-    def patch(self) -> np.ndarray:
-        """The face in grey, (96, 96) float32 in 0..255. Without landmarks, the middle of the image."""
-        from gazeflow.face.inputs.crop import face_patch
-
-        return face_patch(self.image, self.landmarks, PATCH_SIZE)
+_TYPICAL_ERROR_DEG = 10.0
 
 
 class Reasons(NamedTuple):
@@ -81,24 +61,6 @@ class Teacher(Component):
         """Read what `fit` wrote."""
 
 
-class Student(Component):
-    """The backbone under the gaze, uncertainty and auxiliary heads."""
-
-    kind = "student"
-
-    size: int = Field(default=96, ge=16, le=1024)
-    """The side of the face crop, in pixels."""
-    gaze_dropout: float = Field(default=0.2, ge=0, lt=1)
-    """Dropout before the gaze head. MC dropout samples it."""
-
-    @abstractmethod
-    def build(self, fresh: bool) -> "nn.Module":
-        """A module from ImageNet-normalised (B, 3, size, size) to features (B, width).
-
-        `fresh` is False when stored weights will replace the module's own, so nothing should be downloaded.
-        """
-
-
 class Baseline(Component):
     """Another way to get gaze with an uncertainty, scored beside FIUD."""
 
@@ -115,17 +77,37 @@ class Baseline(Component):
         raise NotImplementedError
 
     @abstractmethod
-    def predict(self, networks: "Sequence[GazeNetwork]", crops: "Tensor") -> "tuple[Tensor, Tensor]":
-        """uint8 crops (B, size, size, 3) to gaze vectors (B, 3) and uncertainties (B,)."""
+    def predict(self, networks: "Sequence[GazeNetwork]", crops: Any) -> "tuple[Tensor, Tensor]":
+        """uint8 crops (B, H, W, 3) to gaze vectors (B, 3) and uncertainties (B,).
+
+        For a student with several inputs, `crops` is a list with a batch of each.
+        """
 
 
-class FaceMetric(Component):
-    """One number for a method's predictions. It is called again on each bootstrap resample."""
+class UncertaintyMethod(Baseline):
+    """An uncertainty from the gaze's own pass, through a head of its own. List it under `baselines`, or `deploy` it.
 
-    kind = "metric"
-    needs_uncertainty: ClassVar[bool] = True
-    """If so, it is left out for methods that give none."""
+    With `own_loss`, `loss(error_deg, raw)` is given that head's raw outputs.
+    """
 
-    @abstractmethod
-    def compute(self, error_deg: np.ndarray, uncertainty: np.ndarray) -> float:
-        """From two arrays of shape (N,)."""
+    kind = "uncertainty"
+    loss_trains_gaze: ClassVar[bool] = False
+    """If so, `loss` is the whole loss. If not, it is added to the spec's terms, and the error in it has no gradient."""
+
+    def build(self, width: int) -> "nn.Module":
+        """A module from features (B, width) to raw outputs. The default is the paper's, with one output."""
+        from gazeflow.face.nets.layers import error_head
+
+        return error_head(width)
+
+    def uncertainty(self, raw: "Tensor") -> "Tensor":
+        """Raw outputs to (B,), larger for a likely larger error. The default makes one output positive degrees."""
+        from torch.nn.functional import softplus
+
+        return _TYPICAL_ERROR_DEG * softplus(raw[:, 0])
+
+    def fit(self, module: "nn.Module", features: "Tensor", error_deg: "Tensor") -> None:
+        """After training: set the module's parameters or buffers from training features (N, width) and errors (N,)."""
+
+    def predict(self, networks: "Sequence[GazeNetwork]", crops: Any) -> "tuple[Tensor, Tensor]":
+        return networks[0](crops)

@@ -1,0 +1,41 @@
+"""The contract of a face detector, and the built-in one."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from gazeflow.plugin.component import Component
+
+
+class Detector(Component):
+    """Finds faces and their landmarks."""
+
+    kind = "detector"
+
+    @abstractmethod
+    def find(self, image: np.ndarray) -> Sequence[np.ndarray]:
+        """uint8 RGB to each face's (478, 3) x, y and depth in pixels, numbered as in MediaPipe's face mesh.
+
+        It need not find small faces, since it is also called on tiles. Called on several threads.
+        """
+
+    def version(self) -> str:
+        """For the provenance record."""
+        return self.name
+
+
+class MediaPipe(Detector):
+    """MediaPipe's face mesh, with irises."""
+
+    name = "mediapipe"
+
+    def find(self, image: np.ndarray) -> Sequence[np.ndarray]:
+        from gazeflow.face.detect.mediapipe_mesh import find_landmarks
+
+        return find_landmarks(image)
+
+    def version(self) -> str:
+        from gazeflow.face.detect.mediapipe_mesh import backend
+
+        return backend()

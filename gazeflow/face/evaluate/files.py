@@ -1,0 +1,178 @@
+"""`gazeflow score` for faces: a run's predictions, `predict`'s with their labels, or any other model's."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from gazeflow.data.dataset import stop_on
+from gazeflow.data.skips import Skips
+from gazeflow.data.splits import SUBJECT_HEADERS
+from gazeflow.data.tables import Table, read_table
+from gazeflow.errors import InputError, warn
+from gazeflow.evaluate import tables
+from gazeflow.evaluate.scores import Score
+from gazeflow.face.datasets.label_checks import prediction_findings, unit_findings
+from gazeflow.face.evaluate.contract import FaceMetric
+from gazeflow.face.evaluate.metrics import AngularError, Ause, Spearman
+from gazeflow.face.evaluate.score import ANGLES, no_better_than_mean, score, with_error
+from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector
+from gazeflow.recipe import ScoreRequest
+
+_COLUMNS = {name: name for name in ("error", *ANGLES, "uncertainty", "expected_error", "frame", "size", "x", "pred_x")}
+_UNIT_ADVICE = "Pass `--unit radians`."
+
+
+def score_file(request: ScoreRequest) -> list[Score] | None:
+    read = tables.read_predictions(request, _COLUMNS | {"image": ("source", "image", "id")})
+    if "pred_x" in read or ("x" in read and "pitch" not in read and "error" not in read):
+        return None
+    scale = np.degrees(1) if request.unit == "radians" else 1.0
+    table = _beside_labels(read, request, scale) if request.labels else _whole(read, scale)
+    table = table.with_columns(tables.parts_of(read, request).gather(table["at"])).drop_nulls("part")
+    if table.is_empty():
+        raise InputError(f"{request.file}: no row is left to score")
+    tables.warn_of_groups(table["group"] if table["group"].null_count() == 0 else None, "people")
+    metrics = tables.metrics_for(request, FaceMetric, [AngularError(), Spearman(), Ause()])
+    scores = []
+    for part in table.partition_by("part", maintain_order=True):
+        _check(part, request, ours="expected_error" in read and not request.labels)
+        if part["group"].null_count():
+            part = part.sort("error", "uncertainty").with_columns(group=pl.int_range(pl.len()).cast(pl.String))
+        scores += score(part["part"][0], part, metrics, tables.RESAMPLES)
+    if not scores:
+        raise InputError(f"{request.file} has no `uncertainty`, which the metrics need")
+    return scores
+
+
+def _people(table: Table) -> pl.DataFrame:
+    subject, group = tables.names_in(table, "subject"), tables.names_in(table, "group")
+    people = pl.DataFrame({"at": np.arange(len(table))})
+    nobody = pl.lit(None, pl.String)
+    people = people.with_columns(subject=nobody if subject is None else subject)
+    return people.with_columns(group="subject" if group is None else group)
+
+
+def _uncertainty(read: Table) -> np.ndarray:
+    return read.numbers("uncertainty") if "uncertainty" in read else np.full(len(read), np.nan)
+
+
+def _whole(read: Table, scale: float) -> pl.DataFrame:
+    """A table that holds its own labels, or errors."""
+    given = [*(ANGLES if all(name in read for name in ANGLES) else ()), *(["error"] if "error" in read else [])]
+    if not given:
+        missing = ", ".join(name for name in ANGLES if name not in read)
+        raise InputError(
+            f"{read.path}: needs the column `error`, or all of {', '.join(ANGLES)}. It lacks {missing}. "
+            "For a table that `predict` wrote, pass --labels."
+        )
+    table = pl.DataFrame({name: read.numbers(name) * scale for name in given}).hstack(_people(read))
+    table = table.with_columns(uncertainty=_uncertainty(read))
+    table = table if "error" in given else with_error(table)
+    # A method may have no uncertainty at all, as a plain gaze model has none.
+    method = read.cells["method"] if "method" in read else pl.lit(0)
+    faults = {
+        "a value is empty or not a number": pl.any_horizontal(pl.col(*given).is_nan())
+        | (pl.col("uncertainty").is_nan() & pl.col("uncertainty").is_not_nan().any().over("method")),
+        "an error is not between 0° and 180°": pl.col("error").is_not_nan() & ~pl.col("error").is_between(0, 180),
+    }
+    if "pitch" in given:
+        faults["impossible angle: check the unit and the columns"] = pl.any_horizontal(
+            pl.col("pitch", "pred_pitch").fill_nan(0).abs() > 90.01,
+            pl.col("yaw", "pred_yaw").fill_nan(0).abs() > 360.01,
+        )
+    skips = Skips()
+    for reason, fault in faults.items():
+        for row in table.with_columns(method=method).filter(fault)["at"]:
+            skips.add(read.where(row), reason)
+    tables.refuse_skipped(skips)
+    return table
+
+
+def _beside_labels(read: Table, request: ScoreRequest, scale: float) -> pl.DataFrame:
+    """Each label with the largest face of its image, or of its frame of a video."""
+    assert request.labels
+    skips, optional = Skips(), {"image": "image", "frame": "frame", "subject": SUBJECT_HEADERS}
+    labels = read_table(
+        request.labels, {"pitch": "pitch", "yaw": "yaw"}, optional, skips, request.decimal, request.encoding
+    )
+    truth = (
+        _people(labels).rename({"at": "label"}).with_columns(pitch=labels.numbers("pitch"), yaw=labels.numbers("yaw"))
+    )
+    for row in truth.filter(pl.col("pitch").is_nan() | pl.col("yaw").is_nan() | (pl.col("pitch").abs() > 90.01))[
+        "label"
+    ]:
+        skips.add(labels.where(row), "the label is empty, not a number or impossible")
+    tables.refuse_skipped(skips)
+
+    if request.unit == "radians" and unit_findings(truth.select("pitch", "yaw").to_numpy()):
+        truth = truth.with_columns(pl.col("pitch", "yaw").degrees())
+
+    prefix = "pred_" if "pred_pitch" in read else ""
+    if f"{prefix}pitch" not in read or f"{prefix}yaw" not in read:
+        raise InputError(f"{read.path}: needs the columns pitch and yaw, or pred_pitch and pred_yaw")
+    answers = pl.DataFrame(
+        {
+            "at": np.arange(len(read)),
+            "label": pl.Series(_label_rows(read, labels), dtype=pl.Int64),
+            "part": tables.parts_of(read, request),
+            "size": read.numbers("size") if "size" in read else np.zeros(len(read)),
+            "uncertainty": _uncertainty(read),
+            **{f"pred_{name}": read.numbers(prefix + name) * scale for name in ("pitch", "yaw")},
+        }
+    ).drop_nulls("label")
+    if answers.is_empty():
+        raise InputError(f"{labels.path}: no row names an image or frame of {read.path}")
+    largest = answers.drop_nans(["pred_pitch", "pred_yaw"]).sort("size", descending=True, maintain_order=True)
+    table = largest.unique(["part", "label"], keep="first").join(truth, on="label").sort("at").drop("part")
+    if unanswered := answers["label"].n_unique() - table["label"].n_unique():
+        warn(f"Labelled images with no gaze in {read.path}, which are not scored: {unanswered:,}.")
+    return with_error(table)
+
+
+def _label_rows(read: Table, labels: Table) -> list[int | None]:
+    """For each prediction, its row of the labels. Either table may name an image with more of its folders."""
+    if "image" not in labels:
+        if "frame" not in labels or "frame" not in read:
+            raise InputError(f"{labels.path}: needs the column `image`, or `frame` for a video")
+        rows = {frame: row for row, frame in enumerate(labels.numbers("frame").tolist())}
+        return [rows.get(frame) for frame in read.numbers("frame").tolist()]
+    by_name = defaultdict(list)
+    for row, image in enumerate(labels.text("image")):
+        path = _folders(image)
+        by_name[tuple(path[:1])].append((path, row))
+    found = []
+    for place, image in enumerate(read.text("image")):
+        path = _folders(image)
+        near = [(own, row) for own, row in by_name[tuple(path[:1])] if path and own[: len(path)] == path[: len(own)]]
+        matches = [row for own, row in near if own == path] or [row for _, row in near]
+        if len(matches) > 1:
+            raise InputError(
+                f"{read.where(place)}: '{image}' could be {labels.where(matches[0])} or {labels.where(matches[1])}. "
+                "Run `predict` on the folder that holds the labels' table."
+            )
+        found.append(matches[0] if matches else None)
+    return found
+
+
+def _folders(path: str | None) -> list[str]:
+    """The file's name first."""
+    return [part for part in reversed((path or "").replace("\\", "/").split("/")) if part not in ("", ".")]
+
+
+def _check(part: pl.DataFrame, request: ScoreRequest, ours: bool) -> None:
+    """A table that `run` wrote is `ours`, and its labels have been checked."""
+    findings = {}
+    if "pitch" in part.columns:
+        labels, predicted = part.select(ANGLES[:2]).to_numpy(), part.select(ANGLES[2:]).to_numpy()
+        findings = prediction_findings(labels, predicted, _UNIT_ADVICE)
+        for alert in no_better_than_mean(
+            part["error"].to_numpy(), angular_error(labels, to_angles(to_vector(labels).mean(0)))
+        ):
+            warn(alert)
+    elif part.height >= 10 and 0 < np.quantile(part["error"].to_numpy(), 0.9) < 0.8:
+        findings = {"radians": f"Nine errors in ten are under 0.8°: these look like radians. {_UNIT_ADVICE}"}
+    intended = list(findings) if ours or request.unit == "degrees" else []
+    stop_on(
+        findings, intended, f"The angles in {request.file}", "If they are right as they are, pass `--unit degrees`."
+    )

@@ -1,0 +1,97 @@
+"""The built-in inputs."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from gazeflow.face.geometry import mesh
+from gazeflow.face.inputs.contract import FaceInput, Observation
+
+_EYE_SPAN = 0.79
+"""The distance between the outer eye corners, over the strip's width."""
+_FACE_IN_EYE_SPANS = 2.6
+_CORNERS = [*mesh.RIGHT_EYE.corners, *mesh.LEFT_EYE.corners]
+
+
+class FaceCrop(FaceInput):
+    """A square around the face, 1.45 times its extent. Without landmarks, the middle of the image."""
+
+    name = "face"
+    needs_landmarks = False
+
+    size: int | None = Field(default=None, ge=16, le=1024)
+    """Its side in pixels. The default is the student's `size`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.size or 96, self.size or 96, 3
+
+    def make(self, seen: Observation) -> np.ndarray:
+        from gazeflow.face.inputs.crop import crop, face_box, middle_box
+
+        if seen.is_crop:
+            return crop(seen.image, None, self.shape[0])
+        box = middle_box(seen.image) if seen.landmarks is None else face_box(seen.landmarks)
+        return crop(seen.image, box, self.shape[0])
+
+
+class EyeStrip(FaceInput):
+    """Both eyes, cut from the full-size image: centred on their corners, levelled, and scaled to span 0.79 of it."""
+
+    name = "eyes"
+
+    width: int = Field(default=128, ge=16, le=1024)
+    """In pixels."""
+    height: int = Field(default=64, ge=16, le=1024)
+    """In pixels."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.height, self.width, 3
+
+    def make(self, seen: Observation) -> np.ndarray:
+        import cv2
+
+        from gazeflow.face.inputs.crop import cut
+        from gazeflow.media.draw import resize
+
+        assert seen.landmarks is not None
+        centre = seen.landmarks[_CORNERS, :2].mean(0, dtype=float)
+        scale = _EYE_SPAN * self.width / mesh.eye_distance(seen.landmarks)
+        pixels, corner = cut(seen.image, np.array([*centre, math.hypot(self.width, self.height) / scale + 4]))
+        # A warp alone would alias the lashes of a large face.
+        side = round(len(pixels) * min(scale, 1))
+        shrink = side / len(pixels)
+        turn = self.rotation(seen)[:2, :2] * scale / shrink
+        shift = np.array([self.width - 1, self.height - 1]) / 2 - turn @ ((centre - corner) * shrink - 0.5)
+        return cv2.warpAffine(
+            resize(pixels, side, side), np.c_[turn, shift], (self.width, self.height), borderMode=cv2.BORDER_REPLICATE
+        )
+
+    def rotation(self, seen: Observation) -> np.ndarray:
+        assert seen.landmarks is not None
+        right, left = seen.landmarks[_CORNERS, :2].astype(float).reshape(2, 2, 2).mean(1)
+        cos, sin = (left - right) / np.linalg.norm(left - right)
+        return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+    def face_box(self) -> np.ndarray:
+        side = _FACE_IN_EYE_SPANS * _EYE_SPAN * self.width
+        return np.array([self.width / 2, self.height / 2 + 0.1 * side, side])
+
+
+class HeadAngles(FaceInput):
+    """The head's pitch, yaw and roll, from the landmarks, in units of 45°."""
+
+    name = "head_pose"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (3,)
+
+    def make(self, seen: Observation) -> np.ndarray:
+        assert seen.landmarks is not None
+        return np.array(mesh.head_pose(seen.landmarks), np.float32) / 45
+
+    def mirrored(self, values: np.ndarray) -> np.ndarray:
+        return values * np.array([1, -1, -1], np.float32)

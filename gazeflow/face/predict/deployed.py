@@ -1,0 +1,77 @@
+"""The student as it is deployed and exported: one pass, no factors, no auxiliary head."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gazeflow.face.inputs.contract import FaceInput
+from gazeflow.face.predict.stored import FaceModel
+from gazeflow.plugin.describe import summary
+from gazeflow.runtimes.engines import Deployable
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from gazeflow.face.nets.layers import Novelty
+
+NOVELTY = "novelty.safetensors"
+_FRAMING = {
+    "detect": "A square centred on the extent of MediaPipe's face mesh, 1.45 times its longer side.",
+    "ready_made": "Ready-made face crops, framed as the training images were.",
+    "normalised": "Camera-normalised: focal length 960, distance 600 mm, 224 pixels. Gaze is in that camera's frame.",
+}
+
+
+def stored_novelty(folder: Path, width: int) -> "Novelty | None":
+    from gazeflow.face.nets.layers import Novelty
+    from gazeflow.training.checkpoint import load_weights
+
+    if not (folder / NOVELTY).exists():
+        return None
+    novelty = Novelty(width)
+    load_weights(novelty, folder / NOVELTY)
+    return novelty
+
+
+def deployable(folder: Path, stored: FaceModel) -> Deployable:
+    design = stored.design()
+
+    def build() -> "nn.Module":
+        from gazeflow.face.nets.network import DeployedStudent, GazeNetwork
+
+        network = GazeNetwork.stored(design, folder)
+        return DeployedStudent(network, stored.calibration, stored_novelty(folder, network.width)).eval()
+
+    inputs = {"crops" if each.name == "face" else each.name: each for each in design.student.sized_inputs()}
+    metadata = {name: _described(each) for name, each in inputs.items()} | {
+        "framing": _FRAMING[stored.framing.method],
+        "gaze": "(pitch, yaw) in degrees, in the frame of the first image: turn it back if that was levelled. "
+        "Positive pitch looks up; positive yaw looks to the image's left."
+        if stored.predicts_gaze
+        else "Meaningless: this model was trained only to judge another model's gaze.",
+        "settings": stored.model_dump_json(include={"framing", "limits", "generated_data"}),
+    }
+    outputs = ["gaze"]
+    if stored.calibration:
+        outputs += ["uncertainty", "expected_error", "cone"]
+        metadata["cone"] = f"Half-angle in degrees that should hold {stored.calibration.coverage:.0%} of true gazes."
+    outputs += ["novelty"] if (folder / NOVELTY).exists() else []
+    return Deployable(build, {name: _example(each) for name, each in inputs.items()}, outputs, metadata, batched=True)
+
+
+def _described(given: FaceInput) -> str:
+    shape = f"(batch, {', '.join(map(str, given.shape))})"
+    form = (
+        f"uint8 RGB {shape}, resized by area. Normalisation is in the graph." if given.is_image else f"float32 {shape}."
+    )
+    return f"{form} {summary(type(given))}"
+
+
+def _example(given: FaceInput) -> np.ndarray:
+    rng, shape = np.random.default_rng(0), (2, *given.shape)
+    return (
+        rng.integers(256, size=shape, dtype=np.uint8)
+        if given.is_image
+        else rng.uniform(-1, 1, shape).astype(np.float32)
+    )

@@ -1,0 +1,158 @@
+"""Finds, follows and judges the faces of one video."""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gazeflow.face.detect.finder import find_faces, main_face
+from gazeflow.face.detect.tracking import Tracker
+from gazeflow.face.geometry import mesh
+from gazeflow.face.geometry.angles import to_angles, to_vector
+from gazeflow.face.geometry.camera import Camera, normalising_rotation
+from gazeflow.face.inputs.contract import Observation
+from gazeflow.face.inputs.crop import face_box, middle_box
+from gazeflow.media.images import as_rgb
+from gazeflow.predict.predictor import Request
+from gazeflow.predict.stages import Pipeline, Sample
+
+if TYPE_CHECKING:
+    from gazeflow.face.predict.predictor import FacePredictor
+
+
+class Ray(NamedTuple):
+    """In the camera's frame: x right, y down, z away."""
+
+    origin_mm: np.ndarray
+    direction: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a stage can know of a face besides its row."""
+
+    frame: Observation
+    """The whole frame, with this face's landmarks."""
+    measured: Observation
+    """What its factors are measured on: the frame, or the crop that was cut from it."""
+    camera: Camera | None
+    along_camera_axes: bool
+    """The frame of `pitch` and `yaw`. If False, (0, 0) looks into the camera wherever in the image the face is."""
+
+    def ray(self, pitch: float, yaw: float) -> Ray | None:
+        """From the middle of a face of typical size. None for a ready-made crop, whose camera is unknown."""
+        if self.frame.is_crop or self.frame.landmarks is None:
+            return None
+        _, centre = (self.camera or Camera.guess(self.frame.image)).locate(self.frame.landmarks)
+        direction = to_vector([pitch, yaw])
+        return Ray(
+            centre, direction if self.along_camera_axes else normalising_rotation(np.eye(3), centre).T @ direction
+        )
+
+
+@dataclass(frozen=True)
+class FaceGaze:
+    """One face. Angles are in degrees: positive pitch looks up, and positive yaw to the image's left."""
+
+    face: int
+    """Its id. In a stream it stays with the face; in a still image the largest face is 0."""
+    x: float
+    y: float
+    size: float
+    """The centre and side of its box, in pixels."""
+    pitch: float
+    yaw: float
+    uncertainty: float
+    """The student's raw σ."""
+    expected_error: float
+    cone: float
+    """The half-angle around the prediction that should hold the true gaze, at the run's coverage."""
+    reason: str | None
+    rejected: bool
+    face_found: bool
+    """False for a ready-made crop in which the detector sees no face."""
+    familiar: bool
+    blink: bool
+    head_pitch: float
+    head_yaw: float
+    head_roll: float
+    eye_openness: float
+    sample: Sample = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, sample: Sample) -> "FaceGaze":
+        return cls(*(sample.values[each.name] for each in fields(cls)[:-1]), sample)  # type: ignore[call-arg]
+
+    @property
+    def ray(self) -> Ray | None:
+        return self.sample.seen.ray(self.pitch, self.yaw)
+
+    def __getattr__(self, name: str) -> Any:
+        """The columns that stages add."""
+        if name == "sample" or name not in self.sample.values:
+            raise AttributeError(name)
+        return self.sample.values[name]
+
+
+class FaceStream:
+    def __init__(self, predictor: "FacePredictor", request: Request) -> None:
+        self.predictor, self.stored, self.request = predictor, predictor.stored, request
+        self.camera = Camera.read(request.calibration) if request.calibration else None
+        self.reset()
+
+    def reset(self) -> None:
+        self.tracker = Tracker(self.predictor.detector)
+        self._pipeline = Pipeline(self.predictor.stages(self.request))
+
+    def step(self, image: Any, time_s: float | None) -> list[FaceGaze]:
+        """The faces in a frame. With no time, it is a still image and nothing is followed.
+
+        If one of the model's stages holds samples back, these are the faces that it has now let go.
+        """
+        return list(map(FaceGaze.of, self._pipeline.push(self.samples(as_rgb(image), time_s), time_s)))
+
+    def finish(self) -> list[FaceGaze]:
+        """The faces that a stage still holds at the video's end."""
+        return list(map(FaceGaze.of, self._pipeline.finish()))
+
+    def samples(self, image: np.ndarray, time_s: float | None) -> list[Sample]:
+        """The network's answers, before any stage."""
+        predictor = self.predictor
+        faces = [
+            (id_, seen)
+            for id_, seen in self._observe(image, time_s)
+            if seen.landmarks is not None or not predictor.needs_landmarks
+        ]
+        if not faces:
+            return []
+        prepared = [self.stored.framing.prepare(predictor.inputs, seen, self.camera) for _, seen in faces]
+        batches = map(np.stack, zip(*(each.values for each in prepared), strict=True))
+        outputs = dict(
+            zip(predictor.deployable.outputs, predictor.network.numpy(predictor.network(*batches)), strict=True)
+        )
+        samples = []
+        for place, ((id_, seen), own) in enumerate(zip(faces, prepared, strict=True)):
+            box = middle_box(image) if seen.is_crop or seen.landmarks is None else face_box(seen.landmarks)
+            gaze = (
+                to_angles(own.rotation.T @ to_vector(outputs["gaze"][place]))
+                if self.stored.predicts_gaze
+                else [np.nan] * 2
+            )
+            values: dict[str, Any] = {"face": id_, "face_found": seen.landmarks is not None}
+            values |= zip(("x", "y", "size", "pitch", "yaw"), map(float, (*box, *gaze)), strict=True)
+            for name in ("uncertainty", "expected_error", "cone", "novelty"):
+                values[name] = float(outputs[name][place]) if name in outputs else np.nan
+            if self.stored.uncertainty["type"] == "gaze":
+                values["uncertainty"] = np.nan
+            sighting = Sighting(seen, own.measured, self.camera, self.stored.framing.method == "normalised")
+            samples.append(Sample(values | mesh.vitals(own.measured.landmarks), time_s, id_, sighting))
+        return samples
+
+    def _observe(self, image: np.ndarray, time_s: float | None) -> list[tuple[int, Observation]]:
+        framing, told, detector = self.stored.framing, self.request.crops, self.predictor.detector
+        if told or (told is None and not self.camera and framing.has_crop_shape(image)):
+            landmarks = main_face(detector, image, search=False)
+            if told or landmarks is None or framing.is_filled_by(image, face_box(landmarks)):
+                return [(0, Observation(image, landmarks, is_crop=True))]
+        faces = enumerate(find_faces(detector, image)) if time_s is None else self.tracker.update(image, time_s)
+        return [(id_, Observation(image, landmarks)) for id_, landmarks in faces]

@@ -1,0 +1,142 @@
+"""One method's answers for labelled faces: calibrated, and passed through the stages as `predict` would pass them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from gazeflow.errors import InputError
+from gazeflow.face.evaluate.score import with_error
+from gazeflow.face.geometry.mesh import VITALS
+from gazeflow.face.nets.layers import Novelty
+from gazeflow.face.nets.network import GazeNetwork
+from gazeflow.face.predict.deployed import NOVELTY, stored_novelty
+from gazeflow.face.predict.stages import FACE_COLUMNS, with_gates
+from gazeflow.face.predict.stored import FaceModel, Judgement
+from gazeflow.face.steps.infer import Pass, Runner
+from gazeflow.face.steps.records import Answering, Material, Scored
+from gazeflow.face.steps.stores import read_found, read_samples
+from gazeflow.face.uncertainty.calibration import Calibration
+from gazeflow.face.uncertainty.contract import Baseline
+from gazeflow.face.uncertainty.limits import Limits
+from gazeflow.predict.stages import Stage, after_stages, columns_after
+from gazeflow.training.checkpoint import save_weights
+from gazeflow.training.options import Compute
+
+JUDGEMENT = "judgement.json"
+
+
+def trained(
+    out: Path,
+    material: Material[Path],
+    networks: list[Path],
+    sets: dict[str, Scored[Path]],
+    degraded: list[Scored[Path]],
+    how: Answering,
+) -> None:
+    """For the validation and test samples of `sets`. The validation samples of `degraded` copies help to calibrate."""
+    runner = Runner(how.design, how.compute)
+    models, novelty = [runner.network(folder) for folder in networks], None
+    if how.deployed:
+        novelty = Novelty(models[0].width)
+        novelty.fit(runner.training_features(models[0], material)[0])
+        save_weights(novelty, out / NOVELTY)
+    method = _with_novelty(models[0], novelty) if novelty else _checked(how.method, models)
+    torch.manual_seed(how.seed)
+    tables = {name: _answers(runner, method, each, material.given) for name, each in sets.items()}
+
+    validation = _answerable(tables[""].filter(split="val"))
+    copies = [_answers(runner, method, each, None).filter("answerable") for each in degraded]
+    fitted = pl.concat([validation, *copies], how="diagonal_relaxed")
+    ordinary = np.arange(fitted.height) < validation.height
+    calibration = Calibration.fit(fitted["uncertainty"].to_numpy(), fitted["error"].to_numpy(), how.coverage, ordinary)
+    limits = _limits(material, validation, how) if novelty else Limits()
+    judgement = Judgement(calibration=calibration, limits=limits)
+    (out / JUDGEMENT).write_text(judgement.model_dump_json())
+    _write(out, tables, judgement, how.stages)
+
+
+def stored(out: Path, sets: dict[str, Scored[Path]], model: Path, compute: Compute, stages: Sequence[Stage]) -> None:
+    settings = FaceModel.read(model)
+    if not settings.predicts_gaze:
+        raise InputError(f"{model} only judges another model's gaze, and so has no errors of its own to score")
+    runner = Runner(settings.design(), compute)
+    network = runner.network(model)
+    novelty = stored_novelty(model, network.width)
+    method = _with_novelty(network, novelty) if novelty else network
+    _write(out, {name: _answers(runner, method, each, None) for name, each in sets.items()}, settings, stages)
+
+
+def _checked(baseline: Baseline, models: list[GazeNetwork]) -> Pass:
+    def method(inputs: Any) -> list[torch.Tensor]:
+        gaze, uncertainty = baseline.predict(models, inputs)
+        count = len(inputs[0] if isinstance(inputs, list) else inputs)
+        baseline.expect_shape("gaze", gaze, (count, 3))
+        baseline.expect_shape("an uncertainty", uncertainty, (count,))
+        return [gaze, uncertainty]
+
+    return method
+
+
+def _with_novelty(network: GazeNetwork, novelty: Novelty) -> Pass:
+    def method(inputs: Any) -> list[torch.Tensor]:
+        features = network.features(inputs)
+        return [network.gaze(features), network.sigma(features), novelty.to(features.device)(features)]
+
+    return method
+
+
+def _answers(runner: Runner, method: Pass, scored: Scored[Path], given: Path | None) -> pl.DataFrame:
+    """`answerable` marks the faces that `predict` would answer for."""
+    samples = read_samples(scored.samples, "val", "test").rename({"pitch_deg": "pitch", "yaw_deg": "yaw"})
+    samples = samples.filter("face_found") if runner.student.needs_landmarks else samples
+    # A copy can lose every face, and then one row still gives the columns their types.
+    rows = samples["row"].to_numpy() if samples.height else np.zeros(1, int)
+    gaze, *others = (each[: samples.height] for each in runner.run(method, scored.inputs, rows))
+    columns = {"pred_pitch": gaze[:, 0], "pred_yaw": gaze[:, 1], "novelty": np.full(len(gaze), np.nan)}
+    columns |= zip(("uncertainty", "novelty"), others, strict=False)
+    table = samples.hstack(pl.DataFrame(columns)).with_columns(answerable=pl.col("face_found") | pl.col("is_crop"))
+    if given:
+        theirs = pl.read_parquet(given / "answers.parquet", glob=False).drop("copy")
+        table = table.update(theirs, on="row", maintain_order="left")
+    return with_error(table)
+
+
+def _answerable(validation: pl.DataFrame) -> pl.DataFrame:
+    """With no face found at all, the model can be used only on crops, and these images are all that there is."""
+    return validation.filter("answerable") if validation["answerable"].any() else validation
+
+
+def _limits(material: Material[Path], validation: pl.DataFrame, how: Answering) -> Limits:
+    samples = read_samples(material.samples, "train")
+    found = read_found(material.copies[0].landmarks)[samples["row"]]
+    training = {name: found[name].to_numpy() for name in VITALS}
+    training |= {"pitch": samples["pitch_deg"].to_numpy(), "yaw": samples["yaw_deg"].to_numpy()}
+    input_px = max((each.shape[1] for each in how.design.student.sized_inputs() if each.is_image), default=0)
+    return Limits.fit(training, validation["novelty"].to_numpy(), how.mirrored, input_px)
+
+
+def _write(out: Path, tables: dict[str, pl.DataFrame], judgement: Judgement, stages: Sequence[Stage]) -> None:
+    table = pl.concat(
+        [each.with_columns(dataset=pl.lit(name)) for name, each in tables.items()], how="diagonal_relaxed"
+    )
+    if table.filter(dataset="", split="test").is_empty():
+        raise InputError("No face was found in any test image, and this model needs their landmarks")
+    expected, cone = np.full((2, table.height), np.nan)
+    if judgement.calibration:
+        expected, cone = judgement.calibration.apply(table["uncertainty"].to_numpy())
+    table = table.with_columns(expected_error=expected, cone=cone)
+    gated = with_gates(stages, judgement.limits)
+    columns = columns_after(gated, FACE_COLUMNS)
+    # A stage must not see the labels, so its rows hold only what `predict` would give it.
+    given = table.select(
+        *VITALS, "novelty", "face_found", "uncertainty", "expected_error", "cone", pitch="pred_pitch", yaw="pred_yaw"
+    )
+    rows = [{"face": 0, "x": np.nan, "y": np.nan, "size": np.nan} | row for row in given.iter_rows(named=True)]
+    after_stages(gated, rows, [None] * len(rows))
+    changed = pl.DataFrame(rows, schema=columns).drop("face", "x", "y", "size")
+    table = table.with_columns(changed.rename({"pitch": "pred_pitch", "yaw": "pred_yaw"}))
+    with_error(table).write_parquet(out / "answers.parquet")

@@ -1,0 +1,64 @@
+"""What a model was trained on, and so may vouch for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gazeflow.plugin.options import Options
+
+CLOSED_EYES = 0.12
+"""An eye less open than this, in height over width, is closed."""
+_HEAD_MARGIN_DEG, _GAZE_MARGIN_DEG = 10, 5
+_NOVELTY_MARGIN = 1.15
+_HEAD, _GAZE = ("head_pitch", "head_yaw", "head_roll"), ("pitch", "yaw")
+_OUTSIDE = {
+    **dict.fromkeys(_HEAD, "head pose outside the training range"),
+    **dict.fromkeys(_GAZE, "gaze outside the training range"),
+    "eye_distance": "face smaller than in training",
+    "novelty": "unlike the training faces",
+}
+NO_LANDMARKS = "no face landmarks"
+
+
+class Limits(Options):
+    ranges: dict[str, list[float]] = {}
+    """The lowest and highest familiar value of each measure."""
+    needs_face: bool = False
+    """Whether nearly every training image showed a face."""
+
+    @classmethod
+    def fit(cls, training: Mapping[str, np.ndarray], novelty: np.ndarray, mirrored: bool, input_px: int) -> "Limits":
+        """From the training images' vitals and labels, and the validation images' novelty."""
+        ranges = {"novelty": [0.0, _NOVELTY_MARGIN * float(np.quantile(novelty, 0.99))]}
+        found = np.isfinite(training["eye_distance"])
+        for name in (*_GAZE, *(_HEAD if found.any() else ())):
+            values = training[name][np.isfinite(training[name])]
+            if mirrored and not name.endswith("pitch"):
+                values = np.concatenate([values, -values])
+            margin = _GAZE_MARGIN_DEG if name in _GAZE else _HEAD_MARGIN_DEG
+            ranges[name] = (np.quantile(values, [0.002, 0.998]) + np.array([-margin, margin])).tolist()
+        if found.any():
+            # A larger face is shrunk to the input's size, and so is never unfamiliar. Nor is one that fills the input.
+            smallest = min(0.6 * float(np.quantile(training["eye_distance"][found], 0.01)), 0.4 * input_px)
+            ranges["eye_distance"] = [smallest, 1e9]
+        return cls(ranges=ranges, needs_face=bool(found.mean() > 0.8))
+
+    @classmethod
+    def from_usual(cls, factors: Mapping[str, Any]) -> "Limits":
+        """What a model of format 1 allows: it kept the middle 60% of each factor, here widened to three deviations."""
+        usual = {
+            name: factors[name]["usual"] for name in _HEAD if name in factors and None not in factors[name]["usual"]
+        }
+        reach = {name: 1.3 * (high - low) + _HEAD_MARGIN_DEG for name, (low, high) in usual.items()}
+        ranges = {name: [low - reach[name], high + reach[name]] for name, (low, high) in usual.items()}
+        return cls(ranges=ranges)
+
+    def exceeded(self, values: Mapping[str, Any]) -> list[str]:
+        """The reason for each limit that a face lies outside."""
+        reasons = [NO_LANDMARKS] if self.needs_face and not values["face_found"] else []
+        for name, reason in _OUTSIDE.items():
+            low, high = self.ranges.get(name, (-np.inf, np.inf))
+            if values[name] < low or values[name] > high:
+                reasons.append(reason)
+        return list(dict.fromkeys(reasons))
