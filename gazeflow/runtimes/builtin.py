@@ -81,4 +81,4 @@ class OnnxInt8(Onnx):
             quantise(exported, path, examples)
 
 
-RUNTIMES = [Float32, Bfloat16, Onnx, OnnxInt8]
+RUNTIMES: list[type[Runtime]] = [Float32, Bfloat16, Onnx, OnnxInt8]

@@ -26,8 +26,8 @@ def _build() -> nn.Module:
 
 def batched_network() -> Deployable:
     rng = np.random.default_rng(0)
-    example = {"pixels": rng.integers(256, size=(8, 8, 8, 3), dtype=np.uint8), "pose": rng.random((8, 4), np.float32)}
-    return Deployable(_build, example, ["sigma", "gaze"], {}, batched=True)
+    pixels, pose = rng.integers(256, size=(8, 8, 8, 3), dtype=np.uint8), rng.random((8, 4), np.float32)
+    return Deployable(_build, {"pixels": pixels, "pose": pose}, ["sigma", "gaze"], {}, batched=True)
 
 
 def streaming_network() -> Deployable:

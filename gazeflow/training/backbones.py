@@ -35,9 +35,7 @@ def create_timm(
     import timm
 
     def create(**source: Any) -> nn.Module:
-        # Some models were first published in another format, which timm would take any file to be.
-        overlay = source | {"custom_load": False} if source else None
-        return timm.create_model(model, pretrained=pretrained, num_classes=0, pretrained_cfg_overlay=overlay, **options)
+        return timm.create_model(model, pretrained=pretrained, num_classes=0, pretrained_cfg_overlay=source, **options)
 
     if pretrained and weights:
         return load_fully(create, weights, model)

@@ -71,4 +71,4 @@ class TimmOptimiser(Optimiser):
             raise InputError(f"train.optimiser: timm cannot make {self.algorithm}: {error}") from None
 
 
-OPTIMISERS = [AdamW, Sgd, TimmOptimiser]
+OPTIMISERS: list[type[Optimiser]] = [AdamW, Sgd, TimmOptimiser]

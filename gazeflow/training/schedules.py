@@ -78,4 +78,4 @@ class TimmSchedule(Schedule):
         return holder.param_groups[0]["lr"]
 
 
-SCHEDULES = [Cosine, Linear, Constant, Stepped, TimmSchedule]
+SCHEDULES: list[type[Schedule]] = [Cosine, Linear, Constant, Stepped, TimmSchedule]

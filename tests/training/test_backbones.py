@@ -8,7 +8,6 @@ from safetensors.torch import save_file
 from gazeflow.api import Encoder, InputError, Student, load_weights, save_weights
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.plugin.pretrained import IMAGENET, as_stored, pixel_statistics
-from gazeflow.training import backbones
 from gazeflow.training.backbones import create_timm
 from tests import tiny
 
@@ -44,14 +43,6 @@ def test_other_weights_are_refused(kind, model, spoil, message):
     name = "timm" if kind is Student else "dinov3"
     with pytest.raises(InputError, match=f"{FILE}.*{message.replace('FIRST', FIRST[model])}"):
         kind.model_validate({"type": name, "model": model, "weights": FILE, "size": 32}).build(fresh=True)
-
-
-def test_a_download_is_reused_whatever_format_the_model_was_first_published_in(monkeypatch):
-    model = "vit_tiny_patch16_224.augreg_in21k"
-    tensors = timm.create_model(model, depth=1, num_classes=0).state_dict()
-    save_file(tensors, FILE)
-    monkeypatch.setattr(backbones, "_downloaded", lambda model: str(FILE))
-    assert torch.equal(create_timm(model, True, None, 32, depth=1).cls_token, tensors["cls_token"])
 
 
 def test_stored_weights_must_be_finite_but_a_mask_need_not_be():

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-import gazeflow
 from gazeflow.runtimes.engines import OnnxRuntime
 from tests import tiny
 from tests.training.scaffolds import plugin_file
@@ -37,8 +36,9 @@ def test_it_learns_and_works_in_predict_and_export(cli, tmp_path, plugged_in):
     assert ("yaw_speed" in rows.columns) == plugged_in
     if plugged_in:
         assert json.loads((tmp_path / "run/model/runtimes.json").read_text())["my_runtime"]["passed"]
-        model = gazeflow.load("run", runtime="my_runtime", plugins=files)
-        np.testing.assert_allclose(model.network(eyes)[0], predicted, atol=0.1)
+        said = cli("predict", "run", "eyes", "--out", "fast.csv", "--runtime", "my_runtime", *plugins).stderr
+        assert "Runtime: my_runtime" in said
+        np.testing.assert_allclose(pl.read_csv("fast.csv").select("pitch", "yaw"), predicted, atol=0.1)
     else:
         cli("export", "run", "--out", "eyes.onnx", *plugins)
         np.testing.assert_allclose(OnnxRuntime(tmp_path / "eyes.onnx")(eyes)[0], predicted, atol=0.01)
