@@ -26,7 +26,7 @@ _STEPS = "gazeflow.ego.steps"
 
 
 class _Selection(NamedTuple):
-    index: Step
+    indexed: Step
     select: Step
 
 
@@ -44,7 +44,8 @@ class _Graph:
 
     def part(self, selection: _Selection, split: str, every_frame: bool = False) -> Part[Step]:
         spec, which = self.spec, {"split": split, "every_frame": every_frame}
-        frames = Step(f"frames_{split}", f"{_STEPS}.narrow:frames", which, selection._asdict(), cutoff=True)
+        chosen = {"index": selection.indexed, "select": selection.select}
+        frames = Step(f"frames_{split}", f"{_STEPS}.narrow:frames", which, chosen, cutoff=True)
         labels = Step(f"labels_{split}", f"{_STEPS}.narrow:labels", which, {"select": selection.select}, cutoff=True)
         if not spec.frames.cache:
             return Part(frames, labels, None)

@@ -7,7 +7,7 @@ from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.models.stored import StoredModel
 from gazeflow.plugin.pretrained import with_imagenet_statistics
-from gazeflow.recipe import Plan, Recipe
+from gazeflow.recipe import Plan, Recipe, ScoreRequest
 
 if TYPE_CHECKING:
     from gazeflow.evaluate.scores import Score
@@ -52,7 +52,7 @@ class Ego(Recipe):
             settings["encoder"] = with_imagenet_statistics(settings["encoder"])
         return settings
 
-    def score(self, path: Path) -> "list[Score] | None":
-        from gazeflow.ego.evaluate.score import score_heatmaps
+    def score(self, request: ScoreRequest) -> "list[Score] | None":
+        from gazeflow.ego.evaluate.score import score_file
 
-        return score_heatmaps(path) if path.suffix.lower() == ".npz" else None
+        return score_file(request)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gazeflow.ego.datasets.contract import Gaze
+
 _TOLERANCE_RANGE_S = 0.02, 0.1
 _SHORTEST_BLINK_S = 0.075
 _ROUNDING_S = 1e-6
@@ -51,6 +53,18 @@ def match_spans(starts: np.ndarray, ends: np.ndarray, good: np.ndarray, frame_ti
     place = np.searchsorted(distinct, frame_times + _ROUNDING_S) - 1
     found = order[first[place]]
     return np.where((place >= 0) & (frame_times + _ROUNDING_S < ends[found]), found, -1)
+
+
+def gaze_at(gaze: Gaze, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's sample, or -1, and its gaze."""
+    good = np.isfinite(gaze.xy).all(1)
+    sample = (
+        match(gaze.time_s, good, clock) if gaze.end_s is None else match_spans(gaze.time_s, gaze.end_s, good, clock)
+    )
+    xy = np.vstack([gaze.xy, [np.nan, np.nan]])[sample]
+    if gaze.blank_frames is not None:
+        xy[gaze.blank_frames] = np.nan
+    return sample, xy
 
 
 def times_of_frames(frames: np.ndarray, frame_times: np.ndarray) -> np.ndarray:

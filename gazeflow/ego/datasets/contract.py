@@ -53,6 +53,9 @@ class Gaze(NamedTuple):
     blank_frames: np.ndarray | None = None
     """The numbers of frames that show no scene, and so are not valid."""
 
+    def shifted(self, seconds: float) -> "Gaze":
+        return self._replace(time_s=self.time_s + seconds, end_s=None if self.end_s is None else self.end_s + seconds)
+
 
 class VideoDataset(Dataset):
     """Videos with gaze."""

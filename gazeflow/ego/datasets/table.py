@@ -159,7 +159,7 @@ class VideoTable(TextFormat, VideoDataset):
         for row in np.flatnonzero(np.isnan(time) | table.unreadable("x", x) | table.unreadable("y", y)).tolist():
             skips.add(table.where(row), f"{clock}, x or y is not a number")
         xy = self._from_top_left(np.stack([x, y], 1), video)
-        xy[self._weak(table, skips) | self._marked_invalid(table)] = np.nan
+        xy[self._weak(table, skips) | marked_invalid(table, self.valid_values)] = np.nan
         subset = np.array(table.text("subset"), object) if "subset" in table else None
         if self.columns.frame:
             start_s, end_s = spans_of_frames(time, video.times)
@@ -185,21 +185,6 @@ class VideoTable(TextFormat, VideoDataset):
             skips.add(table.where(row), "confidence is not a number", "`columns.confidence: null` ignores the column")
         return unreadable | (confidence < self.min_confidence)
 
-    def _marked_invalid(self, table: "Table") -> np.ndarray:
-        if self.valid_values and "valid" not in table:
-            raise InputError(f"{table.path}: `valid_values` needs a column. Name it as `columns.valid`.")
-        if not any(table.text("valid")):
-            return np.zeros(len(table), bool)
-        marks = table.cells["valid"].str.to_lowercase().fill_null(_FALSE[0] if self.valid_values is None else "")
-        if self.valid_values:
-            return ~marks.is_in([str(value).lower() for value in self.valid_values]).to_numpy()
-        if len(unknown := (~marks.is_in([*_TRUE, *_FALSE])).arg_true()):
-            raise InputError(
-                f"{table.where(unknown[0])}: cannot tell whether '{table.cells['valid'][unknown[0]]}' is valid. "
-                "List the values that are as `valid_values`."
-            )
-        return marks.is_in(_FALSE).to_numpy()
-
     def _ends(self, table: "Table", time_s: np.ndarray, skips: Skips) -> np.ndarray | None:
         """When each fixation ends. None if the rows are samples, some of which repeat their fixation's duration."""
         starts = time_s[np.isfinite(time_s)]
@@ -216,6 +201,22 @@ class VideoTable(TextFormat, VideoDataset):
                 "rows are not fixations, `columns.duration: null`."
             )
         return time_s + duration_s
+
+
+def marked_invalid(table: "Table", valid_values: list[str | int] | None) -> np.ndarray:
+    if valid_values and "valid" not in table:
+        raise InputError(f"{table.path}: `valid_values` needs a column. Name it as `columns.valid`.")
+    if not any(table.text("valid")):
+        return np.zeros(len(table), bool)
+    marks = table.cells["valid"].str.to_lowercase().fill_null(_FALSE[0] if valid_values is None else "")
+    if valid_values:
+        return ~marks.is_in([str(value).lower() for value in valid_values]).to_numpy()
+    if len(unknown := (~marks.is_in([*_TRUE, *_FALSE])).arg_true()):
+        raise InputError(
+            f"{table.where(unknown[0])}: cannot tell whether '{table.cells['valid'][unknown[0]]}' is valid. "
+            "List the values that are as `valid_values`."
+        )
+    return marks.is_in(_FALSE).to_numpy()
 
 
 def _names(videos: list[str | None]) -> list[str]:

@@ -1,50 +1,89 @@
 """Scores any model's heatmaps or gaze points, for `gazeflow score`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
+from gazeflow.data.tables import Table
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.datasets.label_checks import of_points
-from gazeflow.ego.evaluate.metrics import F1, Aae, Auc
+from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence
+from gazeflow.ego.evaluate.point_tables import numbers, points_and_gaze, read_points
 from gazeflow.ego.evaluate.tally import Tally, scorable, score
 from gazeflow.ego.heatmaps import SIZE, angle_deg, gaze_points
 from gazeflow.errors import InputError, warn
-from gazeflow.evaluate.scores import Score, too_few
+from gazeflow.evaluate.scores import Score
+from gazeflow.evaluate.tables import RESAMPLES, metrics_for, names_in, parts_of, warn_of_groups
+from gazeflow.recipe import ScoreRequest
 from gazeflow.threads import chunks
 
-_RESAMPLES = 500
 _FEWEST_TO_JUDGE = 30
 
 
-def score_heatmaps(path: Path, metrics: Sequence[EgoMetric] = ()) -> list[Score]:
-    """Score an `.npz` with `pred` (N, 64, 64), `gaze` (N, 2), `valid` (N) and optionally `recording` (N)."""
+def score_file(request: ScoreRequest) -> list[Score] | None:
+    if request.file.suffix.lower() == ".npz":
+        return _score_heatmaps(request)
+    table = read_points(request)
+    return None if table is None else _score_points(table, request)
+
+
+def _score_heatmaps(request: ScoreRequest) -> list[Score]:
+    """Of an `.npz` with `pred` (N, 64, 64), `gaze` (N, 2), `valid` (N) and optionally `recording` (N)."""
+    path = request.file
+    if request.labels or request.method:
+        raise InputError(f"{path} holds one method and its labels, so --labels and --method do not apply")
     pred, gaze, valid, groups = _read_arrays(path)
-    rows, tally, points = np.flatnonzero(valid), Tally(metrics or [F1(), Auc(), Aae()], None), []
-    check_gaze(path, gaze[rows])
+    rows, points = np.flatnonzero(valid), []
+    tally = Tally(metrics_for(request, EgoMetric, [F1(), Auc(), Aae()]), None)
+    _check_gaze(path, gaze[rows])
     for part in chunks(rows, 256):
         heatmaps = _as_probabilities(path, pred[part], part)
         tally.add(heatmaps, gaze[part])
         points.append(gaze_points(heatmaps)[0])
-    check_axes(path, np.concatenate(points), gaze[rows])
-    if groups is None:
-        warn("There is no `recording` array, so the intervals resample frames. They are too narrow for video.")
-    else:
-        for note in too_few(len(set(groups[rows])), "recordings"):
-            warn(note)
-    return scores_of(path, "", tally, rows if groups is None else groups[rows])
+    _check_axes(path, np.concatenate(points), gaze[rows])
+    warn_of_groups(None if groups is None else pl.Series(groups[rows].astype(str)), "recordings")
+    return _scores(request, "", tally, rows if groups is None else groups[rows])
 
 
-def scores_of(path: Path, method: str, tally: Tally, groups: np.ndarray) -> list[Score]:
+def _score_points(table: Table, request: ScoreRequest) -> list[Score]:
+    points, gaze = points_and_gaze(table, request)
+    _check_gaze(request.labels or table.path, gaze[np.isfinite(gaze).all(1)], most_off=np.inf)
+    confidence = numbers(table, "confidence")[:, 0] if any(table.text("confidence")) else None
+    seen = numbers(table, "seen_width", "seen_height") if "seen_width" in table else np.ones_like(gaze)
+    parts = parts_of(table, request)
+    valid = ((gaze >= 0) & (gaze <= 1)).all(1) & parts.is_not_null().to_numpy()
+    if not valid.any():
+        raise InputError(f"{table.path}: no row has valid gaze")
+    answered = (np.abs(points - 0.5) <= 1).all(1) & (confidence is None or np.isfinite(confidence))
+    if len(bad := np.flatnonzero(valid & ~answered)):
+        raise InputError(
+            f"{table.where(int(bad[0]))}: the frame has valid gaze, and its prediction is missing or is not in 0..1"
+        )
+    groups = next(
+        (names for key in ("subject", "group", "recording") if (names := names_in(table, key)) is not None), None
+    )
+    warn_of_groups(None if groups is None else groups.filter(valid), "recordings")
+    metrics, scores = metrics_for(request, EgoMetric, [Confidence()]), []
+    for part in parts.filter(valid).unique(maintain_order=True):
+        rows, tally = np.flatnonzero(valid & parts.eq_missing(part).to_numpy()), Tally(metrics, None)
+        _check_axes(table.path, points[rows], gaze[rows])
+        predicted, true = (0.5 + (each[rows] - 0.5) / seen[rows] for each in (points, gaze))
+        tally.add_points(predicted, None if confidence is None else confidence[rows], true)
+        scores += _scores(request, part, tally, rows if groups is None else groups.to_numpy()[rows].astype(str))
+    return scores
+
+
+def _scores(request: ScoreRequest, method: str, tally: Tally, groups: np.ndarray) -> list[Score]:
+    """A plugin's metric that the file cannot feed is an error only if it was asked for."""
     measured = tally.measured()
     usable = scorable(tally.metrics, measured, {})
-    if lacking := [metric.name for metric in tally.metrics if metric not in usable]:
+    if request.metrics and (lacking := [metric.name for metric in tally.metrics if metric not in usable]):
         raise InputError(
-            f"{path} does not hold all that the metric '{lacking[0]}' needs, such as heatmaps or the training labels. "
-            "`gazeflow evaluate` scores a stored model by any metric."
+            f"{request.file} does not hold all that the metric '{lacking[0]}' needs, such as heatmaps or the training "
+            "labels. `gazeflow evaluate` scores a stored model by any metric."
         )
-    return score(method, usable, measured, {}, groups, _RESAMPLES)
+    return score(method, usable, measured, {}, groups, RESAMPLES)
 
 
 def _read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
@@ -81,18 +120,18 @@ def _as_probabilities(path: Path, maps: np.ndarray, frames: np.ndarray) -> np.nd
     return maps / maps.sum((1, 2), keepdims=True)
 
 
-def check_gaze(path: Path, gaze: np.ndarray) -> None:
+def _check_gaze(path: Path, gaze: np.ndarray, most_off: float = 1) -> None:
     inside = ((gaze >= 0) & (gaze <= 1)).all(1)
-    if not (np.abs(gaze - 0.5) <= 1).all() or inside.mean() < 0.75:
+    if not (np.abs(gaze - 0.5) <= most_off).all() or inside.sum() < 0.75 * len(gaze):
         x, y = gaze[~inside][0]
         raise InputError(f"{path}: valid gaze must be in 0..1 from the top left, and one point is ({x:.4g}, {y:.4g})")
-    if 0 < np.abs(gaze).max() < 0.02:
+    if 0 < np.abs(gaze).max(initial=0) < 0.02:
         raise InputError(f"{path}: all gaze lies in the frame's corner. Was it divided by the frame's size twice?")
     if "piled" in of_points(gaze):
         warn(f"{path}: much of the true gaze is at one exact point. If the tracker had lost the eye, mark it invalid.")
 
 
-def check_axes(path: Path, points: np.ndarray, gaze: np.ndarray) -> None:
+def _check_axes(path: Path, points: np.ndarray, gaze: np.ndarray) -> None:
     """Stop if the predictions plainly follow the labels, once they are turned another way."""
     if len(gaze) < _FEWEST_TO_JUDGE:
         return

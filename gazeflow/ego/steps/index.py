@@ -12,7 +12,7 @@ import polars as pl
 from gazeflow.data.skips import Skips
 from gazeflow.data.tables import read_table
 from gazeflow.ego.datasets import label_checks
-from gazeflow.ego.datasets.align import match, match_spans, typical_interval
+from gazeflow.ego.datasets.align import gaze_at, typical_interval
 from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.errors import InputError
 from gazeflow.evaluate.leaks import one_spelling, video_content
@@ -131,10 +131,9 @@ def _read(
         if not reader.may_lack_gaze:
             raise InputError(f"{recording.gaze} holds no valid gaze")
         skips.known.append((recording.where, "no valid gaze", recording.name))
-    offset_s = dataset.time_offset + recording.offset_s
-    gaze = gaze._replace(time_s=gaze.time_s + offset_s, end_s=None if gaze.end_s is None else gaze.end_s + offset_s)
+    gaze = gaze.shifted(dataset.time_offset + recording.offset_s)
     clock = _frame_clock(recording, gaze, video)
-    sample, xy = _matched(gaze, clock)
+    sample, xy = gaze_at(gaze, clock)
     subset = [recording.subset] * len(clock) if gaze.subset is None else np.append(gaze.subset, [None])[sample].tolist()
     frames = pl.DataFrame(
         {
@@ -153,18 +152,6 @@ def _read(
         findings = label_checks.of_points(xy)
     facts = _facts(recording, video, out) | {"interval": typical_interval(frames["time"].to_numpy())}
     return _Indexed(frames, facts, skips, findings, {} if findings else label_checks.doubts(gaze, clock))
-
-
-def _matched(gaze: Gaze, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's sample, or -1, and its gaze."""
-    good = np.isfinite(gaze.xy).all(1)
-    sample = (
-        match(gaze.time_s, good, clock) if gaze.end_s is None else match_spans(gaze.time_s, gaze.end_s, good, clock)
-    )
-    xy = np.vstack([gaze.xy, [np.nan, np.nan]])[sample]
-    if gaze.blank_frames is not None:
-        xy[gaze.blank_frames] = np.nan
-    return sample, xy
 
 
 def _facts(recording: Recording, video: VideoInfo | None, out: Path) -> dict[str, object]:

@@ -40,7 +40,7 @@ class Weights(NamedTuple, Generic[T]):
 class Scored(NamedTuple, Generic[T]):
     """A part, with what the decoders made of it."""
 
-    index: T
+    indexed: T
     select: T
     frames: T
     points: T

@@ -30,7 +30,7 @@ from gazeflow.report.sheets import write_skipped
 
 _COLUMNS = ["recording", "frame", "time", "method", "subset", "x", "y", "valid"]
 _COLUMNS += ["pred_x", "pred_y", "confidence", "error", "group"]
-_LEAST_GAIN = 0.02
+_LEAST_GAIN = 0.05
 _METHODS = (
     "student is the causal model, scored as it is streamed. teacher has the same weights and sees the future, so it "
     "cannot be deployed; with no look-ahead it is the student. mean_gaze is one label at the mean training gaze, and "
@@ -57,7 +57,9 @@ class _Part:
 
     def scores(self, method: str, metrics: list[EgoMetric], means: Means, resamples: int) -> Iterator[Score]:
         groups = self.student["group"].to_numpy().astype(str)
-        samples = self.student.select(pl.format("{} {}", "recording", "frame")).to_series().to_numpy().astype(str)
+        # With their labels, since two data sets may name their recordings alike.
+        named = pl.format("{} {} {}", "recording", "frame", pl.col("x").round(3))
+        samples = self.student.select(named).to_series().to_numpy().astype(str)
         for scope, rows in self._scopes():
             chosen = {name: array[rows] for name, array in self.measured[method].items()}
             yield from score(
@@ -90,8 +92,8 @@ def results(
             f"Not scored, since the model stores no training or validation figures for: {', '.join(left_out)}."
         )
     for folders in tests.values():
-        notes += json.loads((folders.select / "notes.json").read_text()) + read_checks(folders.index)["remarks"]
-    skipped = [Skips.load(each.index for each in tests.values()), *(part.lost for part in parts + held_out)]
+        notes += json.loads((folders.select / "notes.json").read_text()) + read_checks(folders.indexed)["remarks"]
+    skipped = [Skips.load(each.indexed for each in tests.values()), *(part.lost for part in parts + held_out)]
     if learning.training and learning.training.features:
         readable = np.load(learning.training.features / "readable.npy")
         skipped.append(lost_frames(learning.training.frames, np.flatnonzero(~readable)))
@@ -113,6 +115,12 @@ def results(
 def _predictions(parts: list[_Part]) -> pl.DataFrame:
     table = pl.concat(part.table.with_columns(dataset=pl.lit(part.scope.dataset)) for part in parts)
     own = [*_COLUMNS, "dataset"] if len(parts) > 1 else _COLUMNS
+    if (table["_width"] * table["_height"] < 1).any():
+        # The central part of the frame, within which the error is measured.
+        table, own = (
+            table.rename({"_width": "seen_width", "_height": "seen_height"}),
+            [*own, "seen_width", "seen_height"],
+        )
     added = {name.removeprefix(ADDED): name for name in table.columns if name.startswith(ADDED)}
     # A stage's column must not pass for a label or the like.
     return table.select(*own, **{f"stage_{name}" if name in own else name: column for name, column in added.items()})
