@@ -16,18 +16,14 @@ from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.spec import EgoSpec
-from gazeflow.ego.steps.inputs import Learning, Network, Part, Scored, Training, Weights
+from gazeflow.ego.steps.folders import Learning, Part, Scored, Selection, Weights
+from gazeflow.ego.steps.setup import Network, Training
 from gazeflow.graph.fingerprint import files_fingerprint
-from gazeflow.graph.step import Step
+from gazeflow.graph.step import Step, in_order
 from gazeflow.models.stored import StoredModel, model_folder
 from gazeflow.recipe import Plan
 
 _STEPS = "gazeflow.ego.steps"
-
-
-class _Selection(NamedTuple):
-    indexed: Step
-    select: Step
 
 
 class _Decoder(NamedTuple):
@@ -42,7 +38,7 @@ class _Graph:
     spec: EgoSpec
     encoder: Step
 
-    def part(self, selection: _Selection, split: str, every_frame: bool = False) -> Part[Step]:
+    def part(self, selection: Selection[Step], split: str, every_frame: bool = False) -> Part[Step]:
         spec, which = self.spec, {"split": split, "every_frame": every_frame}
         chosen = {"index": selection.indexed, "select": selection.select}
         frames = Step(f"frames_{split}", f"{_STEPS}.narrow:frames", which, chosen, cutoff=True)
@@ -52,9 +48,12 @@ class _Graph:
         # Frames that will be scored are encoded as `predict` encodes them.
         compute = spec.compute if split == "train" else spec.compute.changed(precision="float32")
         options, inputs = {"encoder": spec.encoder, "compute": compute}, {"frames": frames, "weights": self.encoder}
-        return Part(frames, labels, Step(f"features_{split}", f"{_STEPS}.features:features", options, inputs))
+        name = "features" if split == "train" else f"features_{split}"
+        return Part(frames, labels, Step(name, f"{_STEPS}.features:features", options, inputs))
 
-    def scored(self, selection: _Selection, split: str, decoders: Mapping[str, _Decoder], prior: Step) -> Scored[Step]:
+    def scored(
+        self, selection: Selection[Step], split: str, decoders: Mapping[str, _Decoder], prior: Step
+    ) -> Scored[Step]:
         spec, part = self.spec, self.part(selection, split, bool(self.spec.stages))
         measures = [
             Step(
@@ -72,16 +71,22 @@ class _Graph:
         ]
         options = {"split": split, "metrics": spec.metrics, "stages": spec.stages}
         inputs = {"select": selection.select, "measures": measures, "prior": prior}
-        return Scored(*selection, part.frames, Step(f"points_{split}", f"{_STEPS}.points:points", options, inputs))
+        return Scored(part.frames, Step(f"points_{split}", f"{_STEPS}.points:points", options, inputs))
 
-    def tests(self, name: str, learnt: Step) -> _Selection:
+    def tests(self, name: str, learnt: Step) -> Selection[Step]:
         spec, dataset = self.spec, _datasets(self.spec)[name]
         index, key = _index(dataset), f"test_data.{name}" if name else "data"
         options = {"dataset": dataset, "rule": spec.split, "key": key, "every_frame": bool(spec.stages)}
         inputs = {"index": index, "learnt": learnt}
-        return _Selection(index, Step("select", f"{_STEPS}.select:select_tests", options, inputs))
+        return Selection(index, Step("select", f"{_STEPS}.select:select_tests", options, inputs))
 
-    def results(self, tests: Mapping[str, Scored[Step]], learning: Learning[Step], stored: Path | None) -> Step:
+    def results(
+        self,
+        selections: Mapping[str, Selection[Step]],
+        decoders: Mapping[str, _Decoder],
+        learning: Learning[Step],
+        stored: Path | None,
+    ) -> Step:
         spec, notes = self.spec, []
         if any(dataset.generated for dataset in _datasets(spec).values()):
             notes.append("The data is generated: these figures say nothing about real gaze.")
@@ -91,7 +96,10 @@ class _Graph:
                 "nothing out of the test data."
             )
         options = {"datasets": _datasets(spec), "metrics": spec.metrics, "resamples": spec.resamples, "notes": notes}
-        return Step("results", f"{_STEPS}.results:results", options, {"tests": tests, "learning": learning})
+        tests = {name: self.scored(each, "test", decoders, learning.prior) for name, each in selections.items()}
+        # The selections come first, so that a fault in any data set stops the run before it trains.
+        inputs = {"selections": list(selections.values()), "tests": tests, "learning": learning}
+        return Step("results", f"{_STEPS}.results:results", options, inputs)
 
 
 def _datasets(spec: EgoSpec) -> dict[str, VideoDataset]:
@@ -125,10 +133,9 @@ def plan(spec: EgoSpec) -> Plan:
 
     prior = Step("prior", f"{_STEPS}.narrow:prior", inputs={"labels": training.labels})
     selections = {"": data} | {name: graph.tests(name, data.select) for name in spec.test_data}
-    tests = {name: graph.scored(selection, "test", decoders, prior) for name, selection in selections.items()}
     held_out = graph.scored(data, "val", decoders, prior)
     curves = {name: decoder.weights for name, decoder in decoders.items()} if spec.train.epochs else None
-    results = graph.results(tests, Learning(prior, held_out.points, training, held_out, curves), start)
+    results = graph.results(selections, decoders, Learning(prior, held_out.points, training, held_out, curves), start)
 
     network = Network(spec.encoder, spec.architecture)
     runtimes = Step(
@@ -145,15 +152,15 @@ def plan(spec: EgoSpec) -> Plan:
     model = Step("model", f"{_STEPS}.pack:model", inputs=inputs)
     options = {"architecture": spec.architecture, "compute": spec.compute}
     cost = Step("cost", f"{_STEPS}.pack:cost", options, {"weights": graph.encoder}, data=platform.node())
-    encoded = [training.frames, validation.frames, held_out.frames, *(each.frames for each in tests.values())]
+    encoded = [step.inputs["frames"] for step in in_order([results]) if step.name.startswith("features")]
     return Plan(results, "student", model, cost, lambda: _notes(spec, encoded))
 
 
-def _select(spec: EgoSpec, start: Path | None) -> _Selection:
+def _select(spec: EgoSpec, start: Path | None) -> Selection[Step]:
     index, frames = _index(spec.data), spec.frames.changed(cache=True)
     options = {"dataset": spec.data, "rule": spec.split, "frames": frames, "every_frame": bool(spec.stages)}
     inputs = {"index": index, "start": _from_stored("learnt", start) if start else None}
-    return _Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
+    return Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
 
 
 def _train(
@@ -190,8 +197,8 @@ def evaluation(spec: EgoSpec, model: Path) -> Plan:
         _from_stored("learnt", model),
         {"student": _Decoder(architecture, _from_stored("decoder", model))},
     )
-    tests = {name: graph.scored(graph.tests(name, learnt), "test", decoders, learnt) for name in _datasets(spec)}
-    return Plan(graph.results(tests, Learning(learnt, learnt), model), "student")
+    selections = {name: graph.tests(name, learnt) for name in _datasets(spec)}
+    return Plan(graph.results(selections, decoders, Learning(learnt, learnt), model), "student")
 
 
 def _notes(spec: EgoSpec, encoded: list[Step]) -> Sequence[str]:
@@ -205,7 +212,7 @@ def _notes(spec: EgoSpec, encoded: list[Step]) -> Sequence[str]:
 
     scheduler, encoder = Scheduler(jobs=1), FrozenEncoder(spec.encoder, fresh=False)
     scheduler.run(encoded)
-    count = sum(Videos(folder).table.height for folder in set(map(scheduler.cache.folder, encoded)))
+    count = sum(Videos(scheduler.cache.folder(step)).table.height for step in encoded)
     each = 2 * (1 + encoder.grid**2) * encoder.width
     size = f"{count * each / 1e9:.2f} GB: {count:,} frames of {each / 1e3:.0f} KB"
     return [*notes, f"Cached features take {size}. `frames.cache: false` stores none."]

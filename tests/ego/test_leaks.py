@@ -103,3 +103,11 @@ def test_a_generated_scene_is_known_at_any_length():
     own, same, other = selected(spec, test_data={"same": longer, "other": longer | {"seed": 1}})
     assert same == own
     assert len(other) == 3
+
+
+def test_a_fault_in_other_test_data_stops_the_run_before_it_trains(cli, listed):
+    table = listed(split=["train", "val", "test"])
+    spec = tiny.ego(table) | {"test_data": {"lab": {"type": "video_table", "path": str(table), "unit": "pixels"}}}
+    result = cli("run", tiny.written(spec), status=2)
+    assert "tiny_range" in result.stderr
+    assert set(tiny.steps_run(result)) == {"index", "select"}

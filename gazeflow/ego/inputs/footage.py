@@ -9,7 +9,7 @@ import polars as pl
 from gazeflow.data.store import Rows
 from gazeflow.ego.inputs.framing import region, view
 from gazeflow.ego.options import Timing
-from gazeflow.ego.steps.inputs import Part
+from gazeflow.ego.steps.folders import Part
 from gazeflow.media.video import frames_at
 
 

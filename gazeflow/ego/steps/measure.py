@@ -15,7 +15,8 @@ from gazeflow.ego.inputs.footage import Footage
 from gazeflow.ego.nets.decoder import WEIGHTS, Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.ego.steps.features import as_cached, encoder_shape
-from gazeflow.ego.steps.inputs import Network, Part, Weights
+from gazeflow.ego.steps.folders import Part, Weights
+from gazeflow.ego.steps.setup import Network
 from gazeflow.errors import RunError
 from gazeflow.progress import track
 from gazeflow.training.checkpoint import load_weights

@@ -19,7 +19,8 @@ from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.predict.stored import deployable
 from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.steps.features import encoder_shape
-from gazeflow.ego.steps.inputs import Network, Part, Weights
+from gazeflow.ego.steps.folders import Part, Weights
+from gazeflow.ego.steps.setup import Network
 from gazeflow.evaluate.leaks import Seen
 from gazeflow.plugin.pretrained import as_stored
 from gazeflow.runtimes.choose import check_fast_paths

@@ -16,8 +16,8 @@ from gazeflow.ego.evaluate.tally import scorable, score
 from gazeflow.ego.heatmaps import angle_deg, gaze_points
 from gazeflow.ego.inputs.footage import Videos
 from gazeflow.ego.predict.draw import TILE, draw_heatmap, draw_point
+from gazeflow.ego.steps.folders import Learning, Scored, Selection
 from gazeflow.ego.steps.index import read_checks
-from gazeflow.ego.steps.inputs import Learning, Scored
 from gazeflow.ego.steps.narrow import lost_frames
 from gazeflow.ego.steps.points import ADDED, as_seen, read_points
 from gazeflow.errors import InputError
@@ -69,6 +69,7 @@ class _Part:
 
 def results(
     out: Path,
+    selections: list[Selection[Path]],
     tests: dict[str, Scored[Path]],
     learning: Learning[Path],
     datasets: dict[str, VideoDataset],
@@ -91,9 +92,9 @@ def results(
         notes.append(
             f"Not scored, since the model stores no training or validation figures for: {', '.join(left_out)}."
         )
-    for folders in tests.values():
+    for folders in selections:
         notes += json.loads((folders.select / "notes.json").read_text()) + read_checks(folders.indexed)["remarks"]
-    skipped = [Skips.load(each.indexed for each in tests.values()), *(part.lost for part in parts + held_out)]
+    skipped = [Skips.load(each.indexed for each in selections), *(part.lost for part in parts + held_out)]
     if learning.training and learning.training.features:
         readable = np.load(learning.training.features / "readable.npy")
         skipped.append(lost_frames(learning.training.frames, np.flatnonzero(~readable)))

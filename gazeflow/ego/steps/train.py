@@ -14,7 +14,8 @@ from gazeflow.ego.nets.decoder import WEIGHTS, Decoder
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.ego.nets.task import EgoTask
 from gazeflow.ego.steps.features import encoder_shape
-from gazeflow.ego.steps.inputs import Part, Training, Weights
+from gazeflow.ego.steps.folders import Part, Weights
+from gazeflow.ego.steps.setup import Training
 from gazeflow.errors import InputError
 from gazeflow.training.checkpoint import load_weights, save_weights
 from gazeflow.training.loop import fit

@@ -1,27 +1,15 @@
-"""What the steps take. The generic ones hold steps in a plan, and arrive holding those steps' folders."""
+"""The steps' inputs. In a plan they hold steps, and they arrive holding those steps' folders."""
 
 from typing import Generic, NamedTuple, TypeVar
-
-from gazeflow.ego.contracts import Encoder
-from gazeflow.ego.inputs.augment import Augment
-from gazeflow.ego.nets.architecture import Architecture
-from gazeflow.ego.nets.losses import Loss
-from gazeflow.training.options import Train
 
 T = TypeVar("T")
 
 
-class Network(NamedTuple):
-    encoder: Encoder
-    architecture: Architecture
+class Selection(NamedTuple, Generic[T]):
+    """One data set."""
 
-
-class Training(NamedTuple):
-    network: Network
-    loss: Loss
-    augment: Augment
-    train: Train
-    seed: int
+    indexed: T
+    select: T
 
 
 class Part(NamedTuple, Generic[T]):
@@ -40,8 +28,6 @@ class Weights(NamedTuple, Generic[T]):
 class Scored(NamedTuple, Generic[T]):
     """A part, with what the decoders made of it."""
 
-    indexed: T
-    select: T
     frames: T
     points: T
 

@@ -1,0 +1,22 @@
+"""Options that the steps take together."""
+
+from typing import NamedTuple
+
+from gazeflow.ego.contracts import Encoder
+from gazeflow.ego.inputs.augment import Augment
+from gazeflow.ego.nets.architecture import Architecture
+from gazeflow.ego.nets.losses import Loss
+from gazeflow.training.options import Train
+
+
+class Network(NamedTuple):
+    encoder: Encoder
+    architecture: Architecture
+
+
+class Training(NamedTuple):
+    network: Network
+    loss: Loss
+    augment: Augment
+    train: Train
+    seed: int
