@@ -4,7 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gazeflow.data.skips import Skips
-from gazeflow.ego.contracts import EgoBaseline, EgoMetric, Encoder, Glf, Mask, Reach, ScoredFrames, Shape, TemporalBlock
+from gazeflow.ego.contracts import (
+    Clip,
+    EgoAugmentation,
+    EgoBaseline,
+    EgoHead,
+    EgoLossTerm,
+    EgoMetric,
+    Encoder,
+    Glf,
+    HeadOutputs,
+    Mask,
+    Reach,
+    ScoredFrames,
+    Shape,
+    TemporalBlock,
+    TrainingWindows,
+)
 from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.errors import InputError, warn
@@ -50,16 +66,17 @@ if TYPE_CHECKING:
     from gazeflow.training.task import Task, Term, masked_term
 
 __all__ = [
-    "Architecture", "Baseline", "Component", "Compute", "Deployable", "Detector", "EgoBaseline", "EgoMetric", "Encoder",
-    "Engine", "Event", "Examples", "Face", "FaceAugmentation", "FaceDataset", "FaceHead", "FaceInput", "FaceLossTerm",
-    "FaceMetric", "FaceOutputs", "FactorExtractor", "FittedTeacher", "Frame", "Gaze", "GazeNetwork", "Glf",
-    "InputError", "Layer", "Mask", "Observation", "Optimiser", "Options", "Page", "Plan", "Predictor", "Reach",
-    "Reasons", "Recipe", "Recording", "Request", "Runtime", "Sample", "Schedule", "Scope", "ScoreRequest",
-    "ScoredFaces", "ScoredFrames", "Section", "Shape", "Skips", "Source", "SpatialLayer", "Spec", "Stage", "Step",
-    "StoredModel", "Student", "Task", "Teacher", "TemporalBlock", "Term", "Train", "TrainingSample",
-    "UncertaintyMethod", "VideoDataset", "VideoInfo", "Window", "after_stages", "bootstrap", "check_fast_paths",
-    "export_onnx", "fit", "gaze_angles", "gaze_vectors", "hookimpl", "load_weights", "masked_term", "save_weights",
-    "too_few", "warn", "write_scores",
+    "Architecture", "Baseline", "Clip", "Component", "Compute", "Deployable", "Detector", "EgoAugmentation",
+    "EgoBaseline", "EgoHead", "EgoLossTerm", "EgoMetric", "Encoder", "Engine", "Event", "Examples", "Face",
+    "FaceAugmentation", "FaceDataset", "FaceHead", "FaceInput", "FaceLossTerm", "FaceMetric", "FaceOutputs",
+    "FactorExtractor", "FittedTeacher", "Frame", "Gaze", "GazeNetwork", "Glf", "HeadOutputs", "InputError", "Layer",
+    "Mask", "Observation", "Optimiser", "Options", "Page", "Plan", "Predictor", "Reach", "Reasons", "Recipe",
+    "Recording", "Request", "Runtime", "Sample", "Schedule", "Scope", "ScoreRequest", "ScoredFaces", "ScoredFrames",
+    "Section", "Shape", "Skips", "Source", "SpatialLayer", "Spec", "Stage", "Step", "StoredModel", "Student", "Task",
+    "Teacher", "TemporalBlock", "Term", "Train", "TrainingSample", "TrainingWindows", "UncertaintyMethod",
+    "VideoDataset", "VideoInfo", "Window", "after_stages", "bootstrap", "check_fast_paths", "export_onnx", "fit",
+    "gaze_angles", "gaze_vectors", "hookimpl", "load_weights", "masked_term", "save_weights", "too_few", "warn",
+    "write_scores",
 ]  # fmt: skip
 
 _HEAVY = {

@@ -10,6 +10,16 @@ KINDS: dict[str, dict[str, str]] = {
     "factor": {"fiud": f"factors: {_FIUD_FACTORS}"},
     "teacher": {"fiud": "teacher: NAME"},
     "student": {"fiud": "student: NAME"},
+    "input": {"fiud": "student.inputs: [face, NAME]"},
+    "head": {"fiud": "head: NAME", "ego": "head: NAME"},
+    "loss": {"fiud": "loss.terms: [angular, NAME]", "ego": "loss.terms: [NAME]"},
+    "augmentation": {"fiud": "augment.extra: [NAME]", "ego": "{augment.extra: [NAME], frames.cache: false}"},
+    "uncertainty": {"fiud": "deploy: NAME"},
+    "detector": {"fiud": "detector: NAME"},
+    "optimiser": {"fiud": "train.optimiser: NAME"},
+    "schedule": {"fiud": "train.schedule: NAME"},
+    "runtime": {"fiud": "fast_paths: [NAME]"},
+    "stage": {"fiud": "stages: [NAME]"},
     "encoder": {"ego": "encoder: NAME"},
     "temporal": {"ego": "temporal: NAME"},
     "mask": {"ego": "mask: NAME"},
@@ -59,7 +69,8 @@ def write_package(name: str, kind: str, recipe: str | None, folder: Path) -> Pat
         f"tests/test_{name}.py": "test.py",
         f"gazeflow_{name}/__init__.py": f"{source}.py",
     }
-    files |= {f"gazeflow_{name}/network.py": f"{kind}_network.py"} if kind in ("temporal", "glf", "encoder") else {}
+    if f"{source}_network.py.jinja" in templates.list_templates():
+        files[f"gazeflow_{name}/network.py"] = f"{source}_network.py"
     try:
         for target, template in files.items():
             (folder / target).parent.mkdir(parents=True, exist_ok=True)
