@@ -3,7 +3,6 @@
 import numpy as np
 import timm
 import torch
-from gazeflow.face.uncertainty.baselines import Ensemble, McDropout, Nll
 
 from benchmarks import plain
 from gazeflow.ego.heatmaps import label_maps
@@ -14,12 +13,13 @@ from gazeflow.ego.predict.stored import StreamStep
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.students import TimmStudent
-from gazeflow.face.nets.tasks import FaceTask, Samples
-from gazeflow.face.options import Augment
-from gazeflow.runtimes.engines import TorchRuntime
+from gazeflow.face.nets.tasks import FaceTask
+from gazeflow.face.uncertainty.methods import Ensemble, McDropout, Nll
+from gazeflow.runtimes.pytorch import TorchRuntime
 from gazeflow.training.device import has_bfloat16
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train
+from tests import tiny
 
 SPEC = EgoSpec.model_validate({"recipe": "ego"})
 STUDENT = TimmStudent(size=224)
@@ -94,12 +94,13 @@ def test_an_ego_training_step(race, device):
 def test_a_face_training_step(race, device):
     """Without loading on the plain side. A CPU gets a smaller batch, and the whole epoch in test_pipelines.py."""
     batch = 128 if device.type == "cuda" else 16
-    data = Samples([pixels(batch)], np.arange(50 * batch) % batch, np.tile([0, 0, -1.0], (50 * batch, 1)))
+    labels = np.tile([0, 0, -1.0], (50 * batch, 1))
+    lesson = tiny.lesson(pixels(batch), labels, rows=np.arange(50 * batch) % batch)
     model = timm.create_model("resnet18", num_classes=3).to(device)
     optimizer, images = torch.optim.AdamW(model.parameters(), 1e-5), torch.rand(batch, 3, 224, 224)
-    gaze = torch.from_numpy(data.gaze[:batch]).float()
+    gaze = torch.from_numpy(labels[:batch]).float()
     ways = {"plain": lambda: plain.face_step(model, optimizer, images.to(device), gaze.to(device))}
-    ways |= training(lambda: FaceTask(GazeNetwork(STUDENT, fresh=False), data, data, Augment()), batch, device)
+    ways |= training(lambda: FaceTask(GazeNetwork(STUDENT, fresh=False), lesson), batch, device)
     race.run(ways, 5, device)
     race.row("Face, a training step", "plain", "ours", "≥ 4" * race.on_gpu)
     race.row("Face, a training step, compiled", "plain", "compiled", "≥ 4")

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import timm
 import torch
-from gazeflow.face.nets.deployed import DeployedStudent
 from PIL import Image
 
 import gazeflow
@@ -16,11 +15,13 @@ from benchmarks import plain
 from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomputing, streaming
 from gazeflow.data.store import Rows
 from gazeflow.ego.predict.stored import StreamStep
+from gazeflow.face.datasets.source import ImageSource
 from gazeflow.face.datasets.table import FaceTable
-from gazeflow.face.nets.network import GazeNetwork
-from gazeflow.face.nets.tasks import FaceTask, Samples
-from gazeflow.face.options import Augment
-from gazeflow.face.steps import factors, index, prepare
+from gazeflow.face.detect.contract import MediaPipe
+from gazeflow.face.inputs.framing import Framing
+from gazeflow.face.nets.network import DeployedStudent, GazeNetwork
+from gazeflow.face.nets.tasks import FaceTask
+from gazeflow.face.steps import index, prepare
 from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.media.images import read_image
@@ -72,7 +73,7 @@ def photos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("photos")
     dataset = FaceTable(path=face_table(folder, people=8, each=PHOTOS // 8))
     index.index(folder, dataset)
-    return {"index": folder, "dataset": dataset}
+    return {"images": folder, "source": ImageSource.of(dataset)}
 
 
 class Files(torch.utils.data.Dataset):
@@ -97,11 +98,11 @@ class Files(torch.utils.data.Dataset):
 def test_a_face_epoch(race, photos, tmp_path):
     model = timm.create_model("resnet18", num_classes=3)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5)
-    loader = torch.utils.data.DataLoader(Files(photos["index"]), 128, shuffle=True)
-    prepare.landmarks(tmp_path, **photos)
-    prepare.crops(tmp_path, tmp_path, 224, **photos)
-    data = Samples([Rows(tmp_path / "crops.npy")], np.arange(PHOTOS), np.tile([0, 0, -1.0], (PHOTOS, 1)))
-    task = FaceTask(GazeNetwork(STUDENT, fresh=False), data, data, Augment())
+    loader = torch.utils.data.DataLoader(Files(photos["images"]), 128, shuffle=True)
+    prepare.landmarks(tmp_path, detector=MediaPipe(), **photos)
+    prepare.inputs(tmp_path, landmarks=tmp_path, wanted=STUDENT.sized_inputs(), framing=Framing(), **photos)
+    lesson = tiny.lesson(Rows(tmp_path / "input_face.npy"), np.tile([0, 0, -1.0], (PHOTOS, 1)))
+    task = FaceTask(GazeNetwork(STUDENT, fresh=False), lesson)
     trainer = Trainer(task, Train(epochs=1, batch_size=128, lr=1e-5), Compute(device="cpu"), 0)
     ways = {
         "plain": lambda: [plain.face_step(model, optimizer, *batch) for batch in loader],
@@ -129,7 +130,7 @@ def test_factor_extraction(race, photos, on_cores, tmp_path):
     """Ours goes from the files to the Parquet table. Bare MediaPipe gets decoded images."""
     solutions = pytest.importorskip("mediapipe.python.solutions")
     mesh = solutions.face_mesh.FaceMesh(static_image_mode=True, refine_landmarks=True)
-    images = [read_image(path) for path in photos["index"].rglob("*.jpg")]
+    images = [read_image(path) for path in photos["images"].rglob("*.jpg")]
 
     def bare():
         on_cores(1)
@@ -138,8 +139,8 @@ def test_factor_extraction(race, photos, on_cores, tmp_path):
 
     def extract(cores):
         on_cores(cores)
-        prepare.landmarks(tmp_path, **photos)
-        factors.factors(tmp_path, tmp_path, PAPER_EXTRACTORS, **photos)
+        prepare.landmarks(tmp_path, detector=MediaPipe(), **photos)
+        prepare.factors(tmp_path, landmarks=tmp_path, extractors=PAPER_EXTRACTORS, **photos)
 
     race.run({"bare": bare, "one": lambda: extract(1), "two": lambda: extract(2)}, 15)
     race.row("Factors' time over bare MediaPipe's, one core", "one", "bare", "≤ 1.5")

@@ -22,7 +22,7 @@ def many_faces(folder, rows):
         ["image", "pitch", "yaw"],
         orient="row",
     )
-    table[np.arange(rows) % len(faces)].with_columns(subject=pl.int_range(rows) * 20 // rows).write_csv(
+    table[np.arange(rows) % len(faces)].with_columns(subject=pl.int_range(rows) % len(faces) // 10).write_csv(
         folder / "table.csv"
     )
     return tiny.face(folder / "table.csv") | {"student": tiny.face()["student"] | {"size": 224}}
@@ -65,7 +65,7 @@ from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import in_order
 from gazeflow.spec.load import load_study
 spec = load_study(sys.argv[1]).spec
-Scheduler().run(step for step in in_order([spec.recipe.plan(spec).results]) if step.name in ("crops", "factors"))
+Scheduler().run(step for step in in_order([spec.recipe.plan(spec).results]) if step.name in ("inputs", "factors"))
 """
 INSPECT = ["-m", "gazeflow", "inspect"]
 
