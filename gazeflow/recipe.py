@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from gazeflow.errors import InputError
+from gazeflow.models.stored import named_model
 from gazeflow.plugin.component import Component
-from gazeflow.plugin.options import Options
+from gazeflow.plugin.options import Options, Text
 from gazeflow.predict.stages import Stage, columns_after
 from gazeflow.runtimes.builtin import Bfloat16, Onnx, OnnxInt8
 from gazeflow.runtimes.contract import FastPaths
@@ -109,9 +110,14 @@ class Spec(Options):
     """Runtimes to check on validation data, for `predict` to choose from. By default an ablation checks none."""
 
     start: Path | None = None
-    """A run folder whose model is fine-tuned, heads included. Its network's options become the defaults."""
+    """A run folder or bundled model to fine-tune, heads included. Its network's options become the defaults."""
     stages: list[Stage] = []
     """What follows the network, in order: when the run is scored, and in `predict`."""
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _bundled_by_name(cls, start: Any) -> Any:
+        return named_model(start) if isinstance(start, Text) else start
 
     def conflicts(self) -> Iterable[tuple[str, str]]:
         """Yield (key path, message) for options that are valid alone and not together."""

@@ -45,5 +45,11 @@ class Rows:
         return int(self.shape[0])
 
     def __getitem__(self, rows: Any) -> np.ndarray:
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=0) as file:
+            if isinstance(rows, int | np.integer):
+                # Training asks for one row at a time, and mapping the file costs more than reading that.
+                row = np.empty(self.shape[1:], self.dtype)
+                file.seek(self.offset + range(len(self))[rows] * row.nbytes)
+                file.readinto(row.data)
+                return row
             return np.array(np.memmap(file, self.dtype, "r", self.offset, self.shape)[rows])

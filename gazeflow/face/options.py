@@ -14,6 +14,8 @@ from gazeflow.plugin.options import Options
 
 Weight = Annotated[float, Field(ge=0)]
 MAX_FOLDS = 100
+CALIBRATION = "calibration"
+"""The name of `calibration_data` among the data sets that are scored."""
 UNITS = {"person": "people", "session": "sessions", "time": "blocks of time", "image": "images"}
 
 

@@ -57,8 +57,9 @@ def plan(spec: FiudSpec) -> Plan:
     # The framing of ready-made crops is not known until they are measured, so photos in `test_data` get the usual one.
     unmeasured = spec.data.crop == "none" and framing.method == "ready_made"
     sight = Sight(spec.detector, spec.student.sized_inputs(), Framing() if unmeasured else framing)
-    data, others = Data(spec.data, sight), {name: Data(each, sight, True) for name, each in spec.test_data.items()}
-    folds = [Fold(spec, data, others, start, fold) for fold in _folds(spec)]
+    data, others = Data(spec.data, sight), {name: Data(each, sight, "test") for name, each in spec.test_data.items()}
+    real = Data(spec.calibration_data, sight, "val") if spec.calibration_data else None
+    folds = [Fold(spec, data, others, real, start, fold) for fold in _folds(spec)]
     first, (name, method) = folds[0], next(iter(spec.methods.items()))
     design = first.design(method)
     preflight = Step(
@@ -86,7 +87,7 @@ def plan(spec: FiudSpec) -> Plan:
         framing=framing,
         cut_by_us=spec.data.crop == "detect",
         predicts_gaze=not spec.gaze_model,
-        generated=spec.data.generated,
+        generated=(spec.calibration_data or spec.data).generated,
         fast_paths=spec.fast_paths,
         compute=spec.compute,
     )
@@ -102,10 +103,10 @@ def evaluation(spec: FiudSpec, folder: Path) -> Plan:
     stored = FaceModel.read(folder)
     design = stored.design()
     sight = Sight(Detector.model_validate(stored.detector), design.student.sized_inputs(), stored.framing)
-    data = Data(spec.data, sight, only_tested=True)
+    data = Data(spec.data, sight, only="test")
     sets = {"": data.tested("data", spec.split, folder)}
     sets |= {
-        name: Data(each, sight, True).tested(f"test_data.{name}", spec.split, folder)
+        name: Data(each, sight, "test").tested(f"test_data.{name}", spec.split, folder)
         for name, each in spec.test_data.items()
     }
     for name, faults in spec.test_faults.items():
@@ -121,5 +122,5 @@ def evaluation(spec: FiudSpec, folder: Path) -> Plan:
 
 def inspection(spec: FiudSpec) -> Step:
     sight, datasets = Sight(spec.detector, [], Framing()), {"": spec.data, **spec.test_data}
-    sets = [Data(dataset, sight, only_tested=bool(name)).checked for name, dataset in datasets.items()]
+    sets = [Data(dataset, sight, only="test" if name else None).checked for name, dataset in datasets.items()]
     return Step("inspect", f"{STEPS}.inspect:inspect", {"datasets": datasets, "rule": spec.split}, {"sets": sets})

@@ -63,10 +63,10 @@ class Images:
 
 
 class Data:
-    def __init__(self, dataset: FaceDataset, sight: Sight, only_tested: bool = False) -> None:
+    def __init__(self, dataset: FaceDataset, sight: Sight, only: str | None = None) -> None:
         self.dataset, source, files = dataset, ImageSource.of(dataset), files_fingerprint(dataset.files())
-        options = {"dataset": dataset}
-        self.index = Step("index", f"{STEPS}.index:index", {**options, "only_tested": only_tested}, data=files)
+        options: dict[str, Any] = {"dataset": dataset}
+        self.index = Step("index", f"{STEPS}.index:index", {**options, "only": only}, data=files)
         signs = [dataset.pitch_sign, dataset.yaw_sign] if source.reader else None
         listing = Step(
             "images", f"{STEPS}.index:images", {"signs": signs, "data_files": files}, {"index": self.index}, cutoff=True
@@ -77,7 +77,17 @@ class Data:
         check = Step("check", f"{STEPS}.check:check", options, {"index": self.index, "sample": sample})
         self.checked = Checked(self.index, sample, check)
         passed = Step("checked", f"{STEPS}.check:checked", options, {"check": check}, cutoff=True)
+        if dataset.costly:
+            options = {"source": source.changed(degrade=None)}
+            listing = Step("pixels", f"{STEPS}.prepare:keep_pixels", options, {"images": listing}, cutoff=True)
         self.images = Images(listing, source, sight, checked=passed)
+
+    def calibrating(self, rule: PersonSplit) -> Scored[Step]:
+        options, inputs = (
+            {"dataset": self.dataset, "rule": rule},
+            {"index": self.index, "landmarks": self.images.landmarks},
+        )
+        return Scored(Step("calibrating", f"{STEPS}.split:calibrating", options, inputs), self.images.pictures.inputs)
 
     def tested(self, key: str, rule: PersonSplit, learnt: Any) -> Scored[Step]:
         """Its samples that are new to a model. `learnt` is the step or the model's folder that records what is not."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from gazeflow.errors import InputError
 from gazeflow.face.nets.design import Design
-from gazeflow.face.options import Loss, Phase
+from gazeflow.face.options import CALIBRATION, Loss, Phase
 from gazeflow.face.plan_data import STEPS, Data, Images
 from gazeflow.face.predict.stored import FaceModel
 from gazeflow.face.spec import FiudSpec
@@ -19,14 +19,25 @@ from gazeflow.graph.step import Step
 
 class Fold:
     def __init__(
-        self, spec: FiudSpec, data: Data, others: dict[str, Data], start: Path | None, fold: int | None
+        self,
+        spec: FiudSpec,
+        data: Data,
+        others: dict[str, Data],
+        calibration: Data | None,
+        start: Path | None,
+        fold: int | None,
     ) -> None:
         self.spec, self.data, self.start = spec, data, start
+        calibrating = calibration.calibrating(spec.split) if calibration else None
         self.split = Step(
             "split",
             f"{STEPS}.split:split",
             {"dataset": data.dataset, "rule": spec.split.changed(fold=fold), "start": start},
-            {"index": data.index, "landmarks": data.images.landmarks},
+            {
+                "index": data.index,
+                "landmarks": data.images.landmarks,
+                "calibrating": calibrating.samples if calibrating else None,
+            },
         )
         self.samples = self._training_samples()
         self.given: Step | None = None
@@ -49,6 +60,11 @@ class Fold:
             self.sets[name] = data.images.degraded("faulty_", self.split, one_of=faults).scored(
                 self.split, ["val", "test"]
             )
+        self.degraded_validation = [each.scored(self.split, ["val"]) for each in self.copies]
+        if calibration and calibrating:
+            self.sets[CALIBRATION] = calibrating
+            copy = calibration.images.degraded("degraded_", copy_faults=spec.distillation.degrade)
+            self.degraded_validation = [copy.scored(calibrating.samples, ["val"])]
         self.networks = {name: self._networks(method) for name, method in spec.methods.items()}
         self.answers = FoldAnswers(
             {name: each.samples for name, each in self.sets.items()},
@@ -168,6 +184,6 @@ class Fold:
             "material": self.clean,
             "networks": self.networks[method.name],
             "sets": self.sets,
-            "degraded": [] if isinstance(method, Plain) else [each.scored(self.split, ["val"]) for each in self.copies],
+            "degraded": [] if isinstance(method, Plain) else self.degraded_validation,
         }
         return Step(f"predict_{method.name}", f"{STEPS}.answer:trained", {"how": how}, inputs)

@@ -15,7 +15,7 @@ from gazeflow.face.inputs.degrade import Fault
 from gazeflow.face.nets.contract import FaceHead, Student
 from gazeflow.face.nets.heads import Vector
 from gazeflow.face.nets.students import TimmStudent
-from gazeflow.face.options import Distillation, GazeLoss, GazePredictions, PersonSplit
+from gazeflow.face.options import CALIBRATION, Distillation, GazeLoss, GazePredictions, PersonSplit
 from gazeflow.face.predict.stages import FACE_COLUMNS, Familiar
 from gazeflow.face.uncertainty.contract import Baseline, FactorExtractor, Teacher, UncertaintyMethod
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
@@ -37,6 +37,8 @@ class FiudSpec(Spec):
     """More data sets to test on, by name. Their metrics end in `@name`."""
     test_faults: dict[str, Annotated[list[Fault], Field(min_length=1)]] = {}
     """Copies of the validation and test images, by name, in which each image has one of the listed faults."""
+    calibration_data: FaceDataset | None = None
+    """Sets the expected error and the cone in place of the validation people: its `val` rows, or all but `test`."""
     split: PersonSplit = PersonSplit()
     """How people are split."""
     detector: Detector = MediaPipe()
@@ -104,8 +106,10 @@ class FiudSpec(Spec):
             yield "split.fold", "must be below `split.folds`"
         if folds and self.test_data:
             yield "test_data", "cannot be used with `split.folds`, which trains several models"
-        for name in self.test_faults.keys() & {"", *self.test_data}:
-            yield "test_faults", f"'{name}' already names other test data"
+        for name in self.test_faults.keys() & {"", CALIBRATION, *self.test_data}:
+            yield "test_faults", f"'{name}' already names other data"
+        if self.calibration_data and (CALIBRATION in self.test_data or self.gaze_model):
+            yield "calibration_data", f"cannot be used with `gaze_model`, or with `test_data.{CALIBRATION}`"
 
     def _method_conflicts(self) -> Conflicts:
         settings, methods = self.distillation, self.methods

@@ -133,6 +133,11 @@ def _three_channels(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., :3] if pixels.shape[2:] == (4,) else pixels
 
 
+def decode(encoded: np.ndarray) -> np.ndarray:
+    """The bytes that `encode` gave."""
+    return np.array(Image.open(BytesIO(encoded.tobytes()), formats=["JPEG", "PNG"]))
+
+
 def encode(pixels: np.ndarray, kind: str = "JPEG") -> bytes:
     buffer = BytesIO()
     Image.fromarray(pixels).save(buffer, kind, quality=90)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from gazeflow.errors import InputError
+from gazeflow.plugin.options import Text
 from gazeflow.predict.stages import Stage
 
 if TYPE_CHECKING:
@@ -18,14 +19,24 @@ if TYPE_CHECKING:
 FORMAT = 2
 """Of run folders and the models in them."""
 STAMP, SETTINGS, SEEN = "format.json", "model.json", "seen.json"
+_BUNDLED = Path(__file__).with_name("bundled")
+
+
+def bundled() -> list[str]:
+    return sorted(path.parent.name for path in _BUNDLED.glob(f"*/{STAMP}"))
+
+
+def named_model(name: Text) -> Path:
+    """What a spec means by this: a folder beside it, or else a bundled model, which keeps its bare name."""
+    return Path(name) if name in bundled() and not (name.folder / name).is_dir() else name.existing_path()
 
 
 def model_folder(model: str | Path) -> Path:
-    """From a run folder, or its `model/`."""
-    folder = Path(model).resolve()
+    """From a run folder, its `model/`, or if there is no such folder, the name of a bundled model."""
+    folder = _BUNDLED / model if str(model) in bundled() and not Path(model).is_dir() else Path(model).resolve()
     folder = folder / "model" if (folder / "model").is_dir() else folder
     if not (folder / STAMP).is_file():
-        raise InputError(f"{model} is not a run folder: it has no model/{STAMP}")
+        raise InputError(f"{model} is not a run folder: it has no model/{STAMP}. Bundled: {', '.join(bundled())}.")
     return folder
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from gazeflow.predict.sources import Source
     from gazeflow.runs.single import Result
-    from gazeflow.runtimes.engines import Deployable, Runtime
+    from gazeflow.runtimes.engines import Deployable, Engine
 
 Row = dict[str, Any]
 
@@ -91,13 +91,13 @@ class Predictor(ABC):
         return StoredModel.at(self.folder).stages()
 
     @cached_property
-    def _opened(self) -> "tuple[Runtime, str]":
+    def _opened(self) -> "tuple[Engine, str]":
         from gazeflow.runtimes.choose import open_runtime
 
         return open_runtime(self.folder, self.deployable, self._wanted)
 
     @property
-    def network(self) -> "Runtime":
+    def network(self) -> "Engine":
         return self._opened[0]
 
     @property

@@ -34,7 +34,7 @@ def evaluate(
     spec = load_study(data, overrides, plugins).spec
     if spec.recipe.name != recipe.name:
         raise InputError(f"{model} is a model of the {recipe.name} recipe, and the spec is for {spec.recipe.name}")
-    name = f"{stored.folder.parent.name}-evaluation"
+    name = f"{(stored.folder.parent if stored.folder.name == 'model' else stored.folder).name}-evaluation"
     place = Destination("evaluate", out, name, overwrite)
     spec = spec.changed(stages=stored.stages())
     return carry_out(name, spec, recipe.evaluation(spec, stored.folder), place, scheduler or Scheduler())

@@ -47,9 +47,6 @@ class Engine(Protocol):
         return [np.asarray(output) for output in outputs]
 
 
-Runtime = Engine
-
-
 def import_onnxruntime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:

@@ -35,15 +35,18 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
     if deployable.batched:
         # PyTorch takes an axis of length one to be fixed.
         example = {name: _batch_of(max(len(array), 2), array) for name, array in example.items()}
-    batch = {0: torch.export.Dim("batch")}
+    tensors = tuple(torch.from_numpy(array) for array in example.values())
+    shapes, batch = torch.export.ShapesCollection(), torch.export.Dim("batch")
+    for tensor in tensors:
+        shapes[tensor] = {0: batch}
     try:
         with quiet():
             program = torch.onnx.export(
                 module,
-                tuple(torch.from_numpy(array) for array in example.values()),
+                tensors,
                 input_names=list(example),
                 output_names=deployable.outputs,
-                dynamic_shapes=tuple(batch for _ in example) if deployable.batched else None,
+                dynamic_shapes=shapes.dynamic_shapes(module, tensors) if deployable.batched else None,
                 dynamo=True,
                 verbose=False,
             )

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from gazeflow.errors import InputError
-from gazeflow.models.stored import StoredModel
+from gazeflow.models.stored import StoredModel, named_model
 from gazeflow.plugin.options import Text
 from gazeflow.plugin.registry import registry
 from gazeflow.recipe import Spec
@@ -86,7 +86,7 @@ def _started_from(tree: dict[str, Any]) -> list[dict[str, Any]]:
     if not isinstance(start, Text):
         return []
     try:
-        stored = StoredModel.at(start.existing_path())
+        stored = StoredModel.at(named_model(start))
         recipe, named = stored.recipe(), tree.get("recipe")
         if (named.get("type") if isinstance(named, dict) else named) not in (None, recipe.name):
             raise ValueError(f"{start} is a model of the {recipe.name} recipe")

@@ -38,6 +38,8 @@ class FaceDataset(Dataset):
     kind = "dataset"
     normalised: ClassVar[bool] = False
     """Whether `load` returns camera-normalised crops. `predict` then normalises new frames the same way."""
+    costly: ClassVar[bool] = False
+    """Whether `load` is so slow that its images should be kept in the cache, as JPEG."""
     normalised_centre: ClassVar[Centre] = "eyes_and_mouth"
     """What those crops are centred on."""
 

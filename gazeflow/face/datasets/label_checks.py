@@ -31,7 +31,7 @@ def unit_findings(angles_deg: np.ndarray, advice: str = "Set `unit: radians`.") 
 def pile_findings(labels_deg: np.ndarray) -> Findings:
     points, counts = np.unique(labels_deg.round(3), axis=0, return_counts=True)
     # A study with a few targets has much at each, so the pile must also dwarf the next.
-    if len(labels_deg) < 20 or counts.max() < max(0.25 * len(labels_deg), 5 * np.sort([0, *counts])[-2]):
+    if len(labels_deg) < _ENOUGH_FACES or counts.max() < max(0.25 * len(labels_deg), 5 * np.sort([0, *counts])[-2]):
         return {}
     pitch, yaw = points[counts.argmax()]
     text = f"{counts.max() / len(labels_deg):.0%} of the labels are pitch {pitch:g}°, yaw {yaw:g}°."

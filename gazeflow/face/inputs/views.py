@@ -10,7 +10,7 @@ from gazeflow.face.inputs.contract import FaceInput, Observation
 
 _EYE_SPAN = 0.79
 """The distance between the outer eye corners, over the strip's width."""
-_FACE_IN_EYE_SPANS = 2.6
+_FACE_IN_EYE_SPANS = 2.3
 _CORNERS = [*mesh.RIGHT_EYE.corners, *mesh.LEFT_EYE.corners]
 
 

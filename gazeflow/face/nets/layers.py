@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from gazeflow.errors import InputError
 
 _FLATTENED_WIDTH = 128
-_SHRINKAGE = 0.05
 
 
 class FirstStages(nn.Module):
@@ -58,26 +57,3 @@ def error_head(width: int, outputs: int = 1) -> nn.Sequential:
     for before, after in ((width, 256), (256, 128)):
         layers += [nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU(), nn.Dropout(0.3)]
     return nn.Sequential(*layers, nn.Linear(128, outputs))
-
-
-class Novelty(nn.Module):
-    """The Mahalanobis distance from the training features, over the root of their number."""
-
-    mean: Tensor
-    whitening: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("whitening", torch.eye(width))
-
-    def fit(self, features: Tensor) -> None:
-        variances, axes = torch.linalg.eigh(features.double().T.cov())
-        # Directions in which the training features hardly vary would magnify rounding, in 8 bits above all.
-        variances = variances.clamp(min=0) + _SHRINKAGE * variances.mean() + 1e-12
-        self.mean.copy_(features.mean(0))
-        self.whitening.copy_(axes / variances.sqrt())
-
-    def forward(self, features: Tensor) -> Tensor:
-        """(B, width) to (B,)."""
-        return ((features - self.mean) @ self.whitening).square().mean(1).sqrt()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gazeflow.face.nets.contract import FaceHead, Student
 from gazeflow.face.nets.design import Design
 from gazeflow.face.nets.heads import Vector
-from gazeflow.face.nets.layers import Novelty, error_head, standardised
+from gazeflow.face.nets.layers import error_head, standardised
 from gazeflow.face.nets.losses import gaze_angles
 from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.face.uncertainty.contract import UncertaintyMethod
@@ -17,6 +17,7 @@ from gazeflow.face.uncertainty.methods import Distilled
 from gazeflow.plugin.pretrained import pixel_statistics
 from gazeflow.training.backbones import Normalise
 from gazeflow.training.checkpoint import load_weights
+from gazeflow.training.novelty import Novelty
 
 WEIGHTS = "network.safetensors"
 Inputs = Tensor | Sequence[Tensor]

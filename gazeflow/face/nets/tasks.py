@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
+from torch.nn.functional import grid_sample
 
 from gazeflow.face.inputs.augment import Augment
 from gazeflow.face.inputs.contract import TrainingSample
@@ -112,10 +112,8 @@ class FaceTask(Task):
             values = getattr(batch, f"input_{each.name}")
             if each.is_image:
                 with torch.autocast(values.device.type, enabled=False):
-                    images = values.permute(0, 3, 1, 2).float()
-                    grid = affine_grid(batch.warp, list(images.shape), align_corners=False)
-                    images = grid_sample(images, grid, padding_mode="reflection", align_corners=False)
-                    values = (images.permute(0, 2, 3, 1).contiguous() * batch.gain[:, None, None]).clamp(max=255)
+                    images = _warped(values.permute(0, 3, 1, 2).float(), batch.warp)
+                    values = images.mul_(batch.gain[..., None, None]).clamp_(max=255).permute(0, 2, 3, 1).contiguous()
             tensors.append(values)
         return tensors
 
@@ -195,6 +193,14 @@ class MethodTask(FaceTask):
             loss = method.loss(error, self.network.uncertainty_head(outputs.features).float())
         method.expect_shape("a loss", loss, tuple(error.shape))
         return terms | {f"{method.name} loss": _mean(loss, 1.0)}
+
+
+def _warped(images: Tensor, warp: Tensor) -> Tensor:
+    """(B, 3, H, W), by (B, 2, 3). On a CPU, torch's `affine_grid` alone takes longer than all of this."""
+    ys, xs = ((2 * torch.arange(side, device=images.device) + 1) / side - 1 for side in images.shape[2:])
+    by_x, by_y, shift = warp[..., None, None].unbind(2)
+    grid = by_x * xs + (by_y * ys[:, None] + shift)
+    return grid_sample(images, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False)
 
 
 def _mean(values: Tensor, weight: float) -> Term:

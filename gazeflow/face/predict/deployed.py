@@ -13,7 +13,7 @@ from gazeflow.runtimes.engines import Deployable
 if TYPE_CHECKING:
     from torch import nn
 
-    from gazeflow.face.nets.layers import Novelty
+    from gazeflow.training.novelty import Novelty
 
 NOVELTY = "novelty.safetensors"
 _FRAMING = {
@@ -24,8 +24,8 @@ _FRAMING = {
 
 
 def stored_novelty(folder: Path, width: int) -> "Novelty | None":
-    from gazeflow.face.nets.layers import Novelty
     from gazeflow.training.checkpoint import load_weights
+    from gazeflow.training.novelty import Novelty
 
     if not (folder / NOVELTY).exists():
         return None

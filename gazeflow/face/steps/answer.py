@@ -11,8 +11,8 @@ import torch
 from gazeflow.errors import InputError
 from gazeflow.face.evaluate.score import with_error
 from gazeflow.face.geometry.mesh import VITALS
-from gazeflow.face.nets.layers import Novelty
 from gazeflow.face.nets.network import GazeNetwork
+from gazeflow.face.options import CALIBRATION
 from gazeflow.face.predict.deployed import NOVELTY, stored_novelty
 from gazeflow.face.predict.stages import FACE_COLUMNS, with_gates
 from gazeflow.face.predict.stored import FaceModel, Judgement
@@ -24,6 +24,7 @@ from gazeflow.face.uncertainty.contract import Baseline
 from gazeflow.face.uncertainty.limits import Limits
 from gazeflow.predict.stages import Stage, after_stages, columns_after
 from gazeflow.training.checkpoint import save_weights
+from gazeflow.training.novelty import Novelty, familiar_up_to
 from gazeflow.training.options import Compute
 
 JUDGEMENT = "judgement.json"
@@ -48,12 +49,17 @@ def trained(
     torch.manual_seed(how.seed)
     tables = {name: _answers(runner, method, each, material.given) for name, each in sets.items()}
 
-    validation = _answerable(tables[""].filter(split="val"))
+    validation = _answerable(tables.get(CALIBRATION, tables[""]).filter(split="val"))
     copies = [_answers(runner, method, each, None).filter("answerable") for each in degraded]
     fitted = pl.concat([validation, *copies], how="diagonal_relaxed")
     ordinary = np.arange(fitted.height) < validation.height
     calibration = Calibration.fit(fitted["uncertainty"].to_numpy(), fitted["error"].to_numpy(), how.coverage, ordinary)
-    limits = _limits(material, validation, how) if novelty else Limits()
+    familiar = [_answerable(tables[""].filter(split="val")), validation]
+    limits = (
+        _limits(material, max(familiar_up_to(each["novelty"].to_numpy()) for each in familiar), how)
+        if novelty
+        else Limits()
+    )
     judgement = Judgement(calibration=calibration, limits=limits)
     (out / JUDGEMENT).write_text(judgement.model_dump_json())
     _write(out, tables, judgement, how.stages)
@@ -110,13 +116,13 @@ def _answerable(validation: pl.DataFrame) -> pl.DataFrame:
     return validation.filter("answerable") if validation["answerable"].any() else validation
 
 
-def _limits(material: Material[Path], validation: pl.DataFrame, how: Answering) -> Limits:
+def _limits(material: Material[Path], novelty: float, how: Answering) -> Limits:
     samples = read_samples(material.samples, "train")
     found = read_found(material.copies[0].landmarks)[samples["row"]]
     training = {name: found[name].to_numpy() for name in VITALS}
     training |= {"pitch": samples["pitch_deg"].to_numpy(), "yaw": samples["yaw_deg"].to_numpy()}
     input_px = max((each.shape[1] for each in how.design.student.sized_inputs() if each.is_image), default=0)
-    return Limits.fit(training, validation["novelty"].to_numpy(), how.mirrored, input_px)
+    return Limits.fit(training, novelty, how.mirrored, input_px)
 
 
 def _write(out: Path, tables: dict[str, pl.DataFrame], judgement: Judgement, stages: Sequence[Stage]) -> None:

@@ -42,7 +42,7 @@ def sample(out: Path, images: Path, source: ImageSource, detector: Detector) -> 
         return facts
 
     tiles = np.zeros((min(SHOWN, len(rows)), *_TILE.shape), np.uint8)
-    results = each_image(faces[rows], source, look, "checking")
+    results = each_image(images, source, look, "checking", rows)
     opened = [{"problem": str(each)} if isinstance(each, InputError) else each for each in results]
     pl.DataFrame(opened, schema=_OPENED).with_columns(row=pl.Series(rows, dtype=pl.UInt32)).write_parquet(
         out / "opened.parquet"

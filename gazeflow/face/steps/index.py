@@ -60,15 +60,15 @@ def usable_faces(dataset: FaceDataset, skips: Skips) -> pl.DataFrame:
     return table.with_columns(one_spelling(table["subject"]), one_spelling(table["session"]))
 
 
-def index(out: Path, dataset: FaceDataset, only_tested: bool = False) -> dict[str, int]:
-    """Of a data set that is `only_tested` on, it keeps the test split if there is one."""
+def index(out: Path, dataset: FaceDataset, only: str | None = None) -> dict[str, int]:
+    """If the data set has the split that `only` names, it keeps no other."""
     skips = Skips()
     faces = usable_faces(dataset, skips)
     skips.enforce(faces.height + len(skips), dataset.max_skipped)
     if faces.is_empty():
         raise InputError(f"{getattr(dataset, 'path', dataset.name)}: there are no labelled faces")
-    if only_tested and "test" in faces["split"]:
-        faces = faces.filter(split="test")
+    if only and only in faces["split"]:
+        faces = faces.filter(split=only)
     faces.write_parquet(out / "faces.parquet")
     skips.save(out)
     return {"faces": faces.height}

@@ -25,10 +25,12 @@ from gazeflow.face.steps.stores import read_found
 from gazeflow.face.uncertainty.contract import FactorExtractor
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.face.uncertainty.measure import declared, measure
+from gazeflow.media.images import decode, encode
 from gazeflow.progress import say, track
 from gazeflow.threads import cores, ordered_map
 
 R = TypeVar("R")
+_PIXELS = "pixels.bin"
 _BOX = ["x", "y", "side"]
 _FOUND = {
     **dict.fromkeys(["problem", "content", "fault"], pl.String),
@@ -37,16 +39,39 @@ _FOUND = {
 }
 
 
+def keep_pixels(out: Path, images: Path, source: ImageSource) -> None:
+    """The same list of images, with their pixels in one file beside it."""
+    faces, lengths = read_index(images), []
+    with (out / _PIXELS).open("wb") as file:
+        for encoded in each_image(images, source, lambda row, face, image, original: encode(original), "making images"):
+            lengths.append(0 if isinstance(encoded, InputError) else file.write(encoded))
+    faces.with_columns(length=pl.Series(lengths), offset=np.cumsum(lengths) - lengths).write_parquet(
+        out / "faces.parquet"
+    )
+    shutil.copyfile(images / "files.txt", out / "files.txt")
+
+
 def each_image(
-    faces: pl.DataFrame, source: ImageSource, work: Callable[[int, Face, np.ndarray, np.ndarray], R], label: str
+    images: Path,
+    source: ImageSource,
+    work: Callable[[int, Face, np.ndarray, np.ndarray], R],
+    label: str,
+    rows: np.ndarray | None = None,
 ) -> Iterator[R | InputError]:
     """`work(row, face, image, original)` for each row in order, or the reason that its image is unreadable."""
+    faces = read_index(images) if rows is None else read_index(images)[rows]
+    kept = (
+        faces.select("length", "offset").to_numpy() if "offset" in faces.columns else np.zeros((faces.height, 2), int)
+    )
     boxes = faces.select(_BOX).to_numpy() if "side" in faces.columns else np.full((faces.height, 3), np.nan)
 
     def attempt(item: tuple[int, tuple[Any, ...]]) -> R | InputError:
         row, face = item[0], Face(*item[1])
         try:
-            original = source.original(face)
+            if length := kept[row, 0]:
+                original = decode(np.fromfile(images / _PIXELS, np.uint8, length, offset=kept[row, 1]))
+            else:
+                original = source.original(face)
         except InputError as error:
             return error
         return work(
@@ -81,7 +106,7 @@ def landmarks(
         RowWriter(out / "landmarks.npy", no_points.shape, np.float32) as point_store,
         RowWriter(out / "factors.npy", no_factors.shape, float) as factor_store,
     ):
-        for result in each_image(read_index(images), source, look, "landmarks"):
+        for result in each_image(images, source, look, "landmarks"):
             if isinstance(result, InputError):
                 result = {"problem": str(result), "face_found": False}, None, no_factors
             facts, points, factors = result
@@ -102,6 +127,8 @@ def to_degrade(out: Path, images: Path, landmarks: Path, split: Path | None = No
         faces = faces[pl.read_parquet(split / "samples.parquet", glob=False).filter(pl.col("split") != "train")["row"]]
     faces.write_parquet(out / "faces.parquet")
     shutil.copyfile(images / "files.txt", out / "files.txt")
+    if (images / _PIXELS).exists():
+        shutil.copyfile(images / _PIXELS, out / _PIXELS)
 
 
 def _each_observation(
@@ -114,7 +141,7 @@ def _each_observation(
     def observe(row: int, face: Face, image: np.ndarray, original: np.ndarray) -> R:
         return work(Observation(image, points[row] if has_face[row] else None, source.crop == "none"))
 
-    for result, problem in zip(each_image(read_index(images), source, observe, label), found["problem"], strict=True):
+    for result, problem in zip(each_image(images, source, observe, label), found["problem"], strict=True):
         if isinstance(result, InputError) and problem is None:
             raise result
         yield None if isinstance(result, InputError) else result

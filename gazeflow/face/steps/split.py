@@ -101,12 +101,20 @@ def _write(out: Path, samples: pl.DataFrame, notes: list[str]) -> None:
     (out / "notes.txt").write_text("".join(f"{note}\n" for note in notes), encoding="utf-8")
 
 
-def split(out: Path, index: Path, landmarks: Path, dataset: FaceDataset, rule: PersonSplit, start: Path | None) -> None:
+def split(
+    out: Path,
+    index: Path,
+    landmarks: Path,
+    dataset: FaceDataset,
+    rule: PersonSplit,
+    start: Path | None,
+    calibrating: Path | None,
+) -> None:
     samples = _usable(
         out, with_split(_with_found(read_index(index), read_found(landmarks)), dataset, rule), index, dataset
     )
     require_splits(samples, rule)
-    before, learnt = Seen.load([start] if start else []), samples.filter(pl.col("split") != "test")
+    before, learnt = Seen.load(filter(None, [start, calibrating])), samples.filter(pl.col("split") != "test")
     tested, notes = before.leave_out(samples.filter(split="test"), dataset.people_of(), "data")
     if rule.by != "person" or _shares_people(dataset, rule):
         learnt = learnt.with_columns(person=None)
@@ -144,6 +152,16 @@ def tested(
     samples, notes = Seen.load([learnt]).leave_out(samples, dataset.people_of(), key)
     notes += [NOBODY] if nobody_named(samples, rule) else []
     _write(out, samples.with_columns(split=pl.lit("test")), notes)
+
+
+def calibrating(out: Path, index: Path, landmarks: Path, dataset: FaceDataset, rule: PersonSplit) -> None:
+    """A data set that sets the expected error, and trains nothing."""
+    samples = _usable(out, with_groups(_with_found(read_index(index), read_found(landmarks)), rule), index, dataset)
+    samples = samples.filter(pl.col("split").ne_missing("test"))
+    if samples.is_empty():
+        raise InputError("calibration_data: all of its rows are for testing")
+    Seen.of(samples, dataset.people_of()).save(out)
+    _write(out, samples.with_columns(split=pl.lit("val")), [])
 
 
 def degraded(out: Path, split: Path, images: Path, landmarks: Path, parts: list[str]) -> None:

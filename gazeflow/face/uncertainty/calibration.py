@@ -39,7 +39,7 @@ class Calibration(Options):
 
     def apply(self, sigma: Any) -> tuple[Any, Any]:
         """The expected error and the cone's half-angle in degrees, for an array or a tensor."""
-        expected = (self.offset + self.slope * sigma).clip(self.floor, 180)
+        expected = (self.offset + self.slope * sigma).clip(self.floor, 180.0)
         return expected, (self.cone_factor * expected).clip(0, 180)
 
 

@@ -10,7 +10,6 @@ from gazeflow.plugin.options import Options
 CLOSED_EYES = 0.12
 """An eye less open than this, in height over width, is closed."""
 _HEAD_MARGIN_DEG, _GAZE_MARGIN_DEG = 10, 5
-_NOVELTY_MARGIN = 1.15
 _HEAD, _GAZE = ("head_pitch", "head_yaw", "head_roll"), ("pitch", "yaw")
 _OUTSIDE = {
     **dict.fromkeys(_HEAD, "head pose outside the training range"),
@@ -24,13 +23,13 @@ NO_LANDMARKS = "no face landmarks"
 class Limits(Options):
     ranges: dict[str, list[float]] = {}
     """The lowest and highest familiar value of each measure."""
-    needs_face: bool = False
-    """Whether nearly every training image showed a face."""
+    needs_face: bool = True
+    """False if many training images showed no face."""
 
     @classmethod
-    def fit(cls, training: Mapping[str, np.ndarray], novelty: np.ndarray, mirrored: bool, input_px: int) -> "Limits":
-        """From the training images' vitals and labels, and the validation images' novelty."""
-        ranges = {"novelty": [0.0, _NOVELTY_MARGIN * float(np.quantile(novelty, 0.99))]}
+    def fit(cls, training: Mapping[str, np.ndarray], novelty: float, mirrored: bool, input_px: int) -> "Limits":
+        """From the training images' vitals and labels, and the largest familiar novelty."""
+        ranges = {"novelty": [0.0, novelty]}
         found = np.isfinite(training["eye_distance"])
         for name in (*_GAZE, *(_HEAD if found.any() else ())):
             values = training[name][np.isfinite(training[name])]

@@ -52,7 +52,7 @@ class FeatureDistance(UncertaintyMethod):
     name = "feature_distance"
 
     def build(self, width: int) -> "nn.Module":
-        from gazeflow.face.nets.layers import Novelty
+        from gazeflow.training.novelty import Novelty
 
         return Novelty(width)
 
