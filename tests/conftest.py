@@ -79,14 +79,14 @@ def face_run(photos, tmp_path_factory):
 def learnt_run(tmp_path_factory):
     """A small network that has learnt the gaze of generated faces from their eyes and head pose."""
     spec = tiny.face() | {
-        "data": {"people": 24, "images_per_person": 25, "degrade": None},
+        "data": {"people": 20, "images_per_person": 18, "degrade": None},
         "student": {
             "type": "convnet",
             "widths": [8, 16],
             "inputs": [{"type": "eyes", "width": 48, "height": 16}, "head_pose"],
         },
         "teacher": {"type": "lightgbm", "trees": 60, "lr": 0.1, "min_leaf": 10},
-        "train": {"epochs": 12, "batch_size": 16, "lr": 0.005},
+        "train": {"epochs": 15, "batch_size": 16, "lr": 0.005},
         "distillation": {
             "degraded_copies": 1,
             "degrade": {"blur": 0.5, "dark": 0.5, "occlusion": 0, "low_resolution": 0},

@@ -13,6 +13,7 @@ import gazeflow
 from gazeflow.graph.cache import Cache
 from gazeflow.graph.schedule import Scheduler
 from tests import tiny
+from tests.files import video
 
 
 def shift_labels(table, column, rng):
@@ -43,7 +44,7 @@ EGO_CHANGES = [
     lambda rng, data: {"split.seed": rng.randint(1, 99), "split.test": 0.4},
     lambda rng, data: {"data.time_offset": 0.1 + rng.random() / 5},
     lambda rng, data: [shift_labels(path, "x", rng) for path in sorted(data.glob("scene*.csv"))] and None,
-    lambda rng, data: [shutil.copyfile(data / "scene000.mp4", data / f"scene00{n}.mp4") for n in (1, 2, 3)] and None,
+    lambda rng, data: [video(data / f"scene00{n}.mp4", 48 + n, rate=12) for n in (1, 2, 3)] and None,
 ]
 
 
