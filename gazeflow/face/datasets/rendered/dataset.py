@@ -1,0 +1,63 @@
+"""The data set of rendered heads."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from gazeflow.data.dataset import find_root
+from gazeflow.data.skips import Skips
+from gazeflow.errors import InputError
+from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.face.datasets.rendered.pose import Pose, draw_pose
+
+
+class RenderedFaces(FaceDataset):
+    """Heads from ICT-FaceKit in varied looks, light and poses, with exact labels. Needs the `render` extra."""
+
+    name = "rendered_faces"
+    generated = True
+
+    path: Path
+    """A checkout of github.com/ICT-VGL/ICT-FaceKit."""
+    people: int = Field(default=1000, ge=1, le=1_000_000)
+    """Each has their own head, lids, colours, hair, make-up and perhaps glasses."""
+    images_per_person: int = Field(default=5, ge=1, le=10_000)
+    """Each with its own gaze, head pose, expression, light, camera and background."""
+    seed: int = Field(default=0, ge=0)
+    """Of the people and their images."""
+
+    def people_of(self) -> str:
+        return f"{self.cohort} {self.name} {self.seed}".strip()
+
+    def files(self) -> Iterable[Path]:
+        return [self._meshes()]
+
+    def faces(self, skips: Skips) -> Iterable[Face]:
+        _require_numba()
+        for person in range(self.people):
+            for shot in range(self.images_per_person):
+                pitch, yaw = self.pose(person, shot).gaze_deg.tolist()
+                yield Face(f"r{person:04d}/{shot:03d}", f"r{person:04d}", pitch, yaw, "", extra=f"{person} {shot}")
+
+    def load(self, face: Face) -> np.ndarray:
+        _require_numba()
+        from gazeflow.face.datasets.rendered.person import person_of
+        from gazeflow.face.datasets.rendered.render import render
+
+        person, shot = map(int, face.extra.split())
+        rng = np.random.default_rng([self.seed, person, shot, 2])
+        return render(person_of(self._meshes(), self.seed, person), self.pose(person, shot), rng)
+
+    def pose(self, person: int, shot: int) -> Pose:
+        return draw_pose(np.random.default_rng([self.seed, person, shot, 1]))
+
+    def _meshes(self) -> Path:
+        return find_root(self.path, ["generic_neutral_mesh.obj"], "ICT-FaceKit")[0]
+
+
+def _require_numba() -> None:
+    if not find_spec("numba"):
+        raise InputError('rendered_faces needs the `render` extra: pip install ".[render]"')
