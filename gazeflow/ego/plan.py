@@ -3,7 +3,8 @@
 index ─ select ─┬─ frames ─ features ─┬─ train ─┬─ measure ─ points ─ results
                 └─ labels ────────────┘         └─ runtimes ─ model
 
-From `frames` to `points`, each split of each data set has steps of its own.
+From `frames` to `points`, each split of each data set has steps of its own. `novelty` goes from the features to
+`measure` and `runtimes`, beside `train`.
 """
 
 import platform
@@ -29,6 +30,8 @@ _STEPS = "gazeflow.ego.steps"
 class _Decoder(NamedTuple):
     architecture: Architecture
     weights: Step
+    novelty: Step
+    """Its folder says which frames are familiar, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,12 @@ class _Graph:
                     "method": name,
                     "compute": spec.compute,
                 },
-                {"part": part, "weights": Weights(self.encoder, decoder.weights), "prior": prior},
+                {
+                    "part": part,
+                    "weights": Weights(self.encoder, decoder.weights),
+                    "prior": prior,
+                    "novelty": decoder.novelty,
+                },
             )
             for name, decoder in decoders.items()
         ]
@@ -126,10 +134,11 @@ def plan(spec: EgoSpec) -> Plan:
     data = _select(spec, start)
     training, validation = graph.part(data, "train"), graph.part(data, "val")
     first = _from_stored("decoder", start) if start else None
-    decoders = {"student": _train(graph, "student", spec.architecture, first, training, validation)}
-    for baseline in spec.baselines:
-        architecture = baseline.architecture(spec.architecture)
-        decoders[baseline.name] = _train(graph, baseline.name, architecture, None, training, validation)
+    novelty = _novelty(graph, start, training, validation)
+    decoders = {}
+    for name, architecture in spec.methods.items():
+        begun = first if name in ("student", spec.deploy) else None
+        decoders[name] = _Decoder(architecture, _train(graph, name, architecture, begun, training, validation), novelty)
 
     prior = Step("prior", f"{_STEPS}.narrow:prior", inputs={"labels": training.labels})
     selections = {"": data} | {name: graph.tests(name, data.select) for name in spec.test_data}
@@ -137,23 +146,31 @@ def plan(spec: EgoSpec) -> Plan:
     curves = {name: decoder.weights for name, decoder in decoders.items()} if spec.train.epochs else None
     results = graph.results(selections, decoders, Learning(prior, held_out.points, training, held_out, curves), start)
 
-    network = Network(spec.encoder, spec.architecture)
+    deployed = decoders[spec.deploy]
+    network = Network(spec.encoder, deployed.architecture)
     runtimes = Step(
         "runtimes",
         f"{_STEPS}.pack:runtimes",
-        {"network": network, "compute": spec.compute, "fast_paths": spec.fast_paths, "generated": generated},
         {
-            "weights": Weights(graph.encoder, decoders["student"].weights),
+            "network": network,
+            "compute": spec.compute,
+            "fast_paths": spec.fast_paths,
+            "generated": generated,
+            "method": spec.deploy,
+        },
+        {
+            "weights": Weights(graph.encoder, deployed.weights),
+            "novelty": novelty,
             "training": training._replace(features=None),
             "validation": validation._replace(features=None),
         },
     )
     inputs = {"runtimes": runtimes, "select": data.select, "prior": prior, "means": held_out.points}
     model = Step("model", f"{_STEPS}.pack:model", inputs=inputs)
-    options = {"architecture": spec.architecture, "compute": spec.compute}
+    options = {"architecture": deployed.architecture, "compute": spec.compute}
     cost = Step("cost", f"{_STEPS}.pack:cost", options, {"weights": graph.encoder}, data=platform.node())
     encoded = [step.inputs["frames"] for step in in_order([results]) if step.name.startswith("features")]
-    return Plan(results, "student", model, cost, lambda: _notes(spec, encoded))
+    return Plan(results, spec.deploy, model, cost, lambda: _notes(spec, encoded))
 
 
 def _select(spec: EgoSpec, start: Path | None) -> Selection[Step]:
@@ -163,6 +180,15 @@ def _select(spec: EgoSpec, start: Path | None) -> Selection[Step]:
     return Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
 
 
+def _novelty(graph: _Graph, start: Path | None, training: Part[Step], validation: Part[Step]) -> Step:
+    spec = graph.spec
+    if start and not spec.train.epochs:
+        # The decoder learns nothing from this data, and so knows only what it knew.
+        return _from_stored("learnt", start)
+    inputs = {"training": training, "validation": validation, "weights": graph.encoder}
+    return Step("novelty", f"{_STEPS}.novelty:novelty", {"encoder": spec.encoder, "compute": spec.compute}, inputs)
+
+
 def _train(
     graph: _Graph,
     name: str,
@@ -170,7 +196,7 @@ def _train(
     first: Step | None,
     training: Part[Step],
     validation: Part[Step],
-) -> _Decoder:
+) -> Step:
     spec = graph.spec
     checks = [Step("causality", f"{_STEPS}.train:check", {"architecture": architecture})]
     if training.features:
@@ -180,25 +206,23 @@ def _train(
         )
         checks.append(Step("decodable", f"{_STEPS}.narrow:decodable", options, inputs, cutoff=True))
     setup = Training(Network(spec.encoder, architecture), spec.loss, spec.augment, spec.train, spec.seed)
-    step = Step(
+    return Step(
         f"train_{name}",
         f"{_STEPS}.train:train",
         {"setup": setup, "compute": spec.compute},
         {"checks": checks, "training": training, "validation": validation, "weights": Weights(graph.encoder, first)},
         trains=spec.compute,
     )
-    return _Decoder(architecture, step)
 
 
 def evaluation(spec: EgoSpec, model: Path) -> Plan:
-    encoder, architecture = EgoModel.at(model).network()
+    stored = EgoModel.at(model)
+    encoder, architecture = stored.network()
     graph = _Graph(spec.changed(encoder=encoder), _from_stored("encoder", model, encoder=encoder))
-    learnt, decoders = (
-        _from_stored("learnt", model),
-        {"student": _Decoder(architecture, _from_stored("decoder", model))},
-    )
+    learnt = _from_stored("learnt", model)
+    decoders = {stored.method: _Decoder(architecture, _from_stored("decoder", model), learnt)}
     selections = {name: graph.tests(name, learnt) for name in _datasets(spec)}
-    return Plan(graph.results(selections, decoders, Learning(learnt, learnt), model), "student")
+    return Plan(graph.results(selections, decoders, Learning(learnt, learnt), model), stored.method)
 
 
 def _notes(spec: EgoSpec, encoded: list[Step]) -> Sequence[str]:

@@ -21,6 +21,8 @@ class EgoModel(Timing):
     size: int
     state_shapes: list[list[int]]
     generated_data: bool
+    method: str = "student"
+    """The decoder's name in its run."""
 
     @classmethod
     def at(cls, folder: Path) -> "EgoModel":

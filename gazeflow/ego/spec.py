@@ -9,7 +9,7 @@ from gazeflow.ego.contracts import EgoBaseline, EgoHead, EgoMetric, Encoder, Glf
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.datasets.synthetic import SyntheticEgo
 from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, LikelihoodGain
-from gazeflow.ego.heatmaps import COLUMNS
+from gazeflow.ego.familiar import EGO_COLUMNS
 from gazeflow.ego.inputs.augment import Augment
 from gazeflow.ego.nets.architecture import Architecture, DecoderSize
 from gazeflow.ego.nets.blocks import Divided, Dot
@@ -19,8 +19,6 @@ from gazeflow.ego.nets.losses import OWN_TERMS, Loss
 from gazeflow.ego.nets.masks import Lookahead
 from gazeflow.ego.options import Frames
 from gazeflow.ego.settings import EgoModel
-from gazeflow.errors import InputError
-from gazeflow.predict.stages import columns_after
 from gazeflow.recipe import Spec, repeated_names
 from gazeflow.training.options import Train
 
@@ -56,12 +54,21 @@ class EgoSpec(Spec):
     """An epoch has one window for each `decoder.context` frames in use."""
     baselines: list[EgoBaseline] = []
     """Trained beside the student. Constant maps and the teacher are always scored."""
+    deploy: str = "student"
+    """The decoder that goes into `model/`: `student`, or the name of one of the `baselines`."""
     metrics: list[EgoMetric] = Field(default=[F1(), Auc(), Aae(), LikelihoodGain(), Confidence()], min_length=1)
     """Over frames with valid gaze."""
 
     @property
     def architecture(self) -> Architecture:
         return Architecture(temporal=self.temporal, mask=self.mask, glf=self.glf, head=self.head, decoder=self.decoder)
+
+    @property
+    def methods(self) -> dict[str, Architecture]:
+        """The decoders that the run trains, by name, with the deployed one first."""
+        methods = {"student": self.architecture}
+        methods |= {baseline.name: baseline.architecture(self.architecture) for baseline in self.baselines}
+        return {self.deploy: methods[self.deploy]} | methods
 
     def conflicts(self) -> Iterable[tuple[str, str]]:
         yield from self.architecture.conflicts()
@@ -74,10 +81,8 @@ class EgoSpec(Spec):
             yield "test_data", "each data set needs a name"
         if self.start:
             yield from EgoModel.at(self.start).mismatches(self.encoder, self.architecture)
-        try:
-            columns_after(self.stages, COLUMNS)
-        except InputError as error:
-            yield "stages", str(error)
+        yield from self._deploy_conflicts()
+        yield from self.stage_conflicts(EGO_COLUMNS)
         if self.frames.cache and self.augment.in_order():
             yield "augment", "cached features cannot be augmented. Set `frames.cache: false`."
         if self.frames.phases > self.frames.stride:
@@ -86,3 +91,12 @@ class EgoSpec(Spec):
             yield "loss", "no term uses the labels"
         if self.train.batch_size < self.compute.devices * self.compute.nodes:
             yield "train.batch_size", "each device needs at least one sample"
+
+    def _deploy_conflicts(self) -> Iterable[tuple[str, str]]:
+        choices = ["student", *(baseline.name for baseline in self.baselines)]
+        if self.deploy not in choices:
+            why = "sees the future" if self.deploy == "teacher" else "is not the student or one of the `baselines`"
+            yield "deploy", f"'{self.deploy}' {why}, and cannot be deployed. Choose from: {', '.join(choices)}."
+        elif self.start and self.deploy != "student":
+            for key, text in EgoModel.at(self.start).mismatches(self.encoder, self.methods[self.deploy]):
+                yield "deploy", f"'{self.deploy}' cannot be fine-tuned: its {key} {text}"

@@ -93,9 +93,12 @@ def test_export_is_one_step_with_state_in_and_out(cli, ego_run):
     )
     state = {each.name: np.zeros(each.shape, np.float32) for each in session.get_inputs()[1:]}
     for number, frame in enumerate(np.random.default_rng(0).integers(256, size=(10, 48, 48, 3), dtype=np.uint8)):
-        heatmap, *following = session.run(None, {"frame": frame[None], **state})
+        heatmap, *following, novelty = session.run(None, {"frame": frame[None], **state})
         state = dict(zip(state, following, strict=True))
-        assert heatmap[0] == pytest.approx(stream.step(frame, number / 4).heatmap, rel=1e-3)
+        gaze = stream.step(frame, number / 4)
+        assert heatmap[0] == pytest.approx(gaze.heatmap, rel=1e-3)
+        assert (novelty.item() <= 1) == gaze.familiar
+    assert [each.name for each in session.get_outputs()] == ["heatmap", *(f"next_{name}" for name in state), "novelty"]
     assert "0.25 s later" in session.get_modelmeta().custom_metadata_map["state"]
 
 

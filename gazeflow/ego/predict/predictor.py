@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gazeflow.ego.heatmaps import COLUMNS
+from gazeflow.ego.familiar import EGO_COLUMNS
 from gazeflow.ego.predict.draw import draw_heatmap, draw_point
 from gazeflow.ego.predict.stored import deployable
 from gazeflow.ego.predict.stream import EgoStream
@@ -30,7 +30,7 @@ class EgoPredictor(Predictor):
     def own_columns(self, request: Request) -> dict[str, type]:
         if request != Request(fps=request.fps):
             raise InputError("--max-error, --keep, --explain, --calibration and --crops are for face models")
-        return COLUMNS
+        return EGO_COLUMNS
 
     def answerer(self, source: Source, request: Request) -> Callable[[Frame], list[Sample]]:
         if self.stored.generated_data:
@@ -45,8 +45,22 @@ class EgoPredictor(Predictor):
 
         return answer
 
+    def concerns(self, values: Row) -> list[str]:
+        return ["unfamiliar"] if values["familiar"] is False else []
+
     def draw(self, pixels: np.ndarray, rows: Sequence[Row], samples: Sequence[Sample]) -> np.ndarray:
         drawn = draw_heatmap(pixels, samples[0].seen.heatmap, samples[0].seen.region)
         if np.isfinite(point := np.array([rows[0]["x"], rows[0]["y"]], float)).all():
             draw_point(drawn, point.tolist(), PREDICTED)
         return drawn
+
+    def export(self, path: str | Path) -> float:
+        """A runtime takes the last outputs for the state. Users' programs read it from the second, so novelty moves."""
+        difference = super().export(path)
+        if "novelty" in self.deployable.outputs:
+            import onnx
+
+            model = onnx.load(path, format="protobuf")
+            model.graph.output.sort(key=lambda output: output.name == "novelty")
+            onnx.save(model, path, format="protobuf")
+        return difference

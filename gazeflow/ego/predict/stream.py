@@ -1,4 +1,4 @@
-"""The causal student on live video, in constant time and memory."""
+"""The causal decoder on live video, in constant time and memory."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gazeflow.ego.heatmaps import COLUMNS, gaze_points
+from gazeflow.ego.familiar import EGO_COLUMNS, flags
+from gazeflow.ego.heatmaps import gaze_points
 from gazeflow.ego.inputs.framing import out_of, region, view
 from gazeflow.ego.settings import EgoModel
 from gazeflow.errors import InputError, RunError
@@ -33,6 +34,11 @@ class EgoGaze:
     """(64, 64), summing to 1."""
     region: Sequence[float]
     """The (left, top, width, height) of the frame that the heatmap covers, in 0..1."""
+    familiar: bool | None = None
+    """Whether the frame is like those that the model was trained on. None if the model does not store that."""
+    rejected: bool = False
+    """The point is still given, and should not be trusted."""
+    reason: str | None = None
     added: dict[str, Any] = field(default_factory=dict)
     """The stages' columns."""
     settled: bool = False
@@ -48,9 +54,17 @@ class EgoGaze:
 def _settle(samples: list[Sample]) -> None:
     for sample in samples:
         gaze, values = sample.seen, sample.values
-        gaze.x, gaze.y, gaze.confidence = (values[name] for name in COLUMNS)
-        gaze.added = {name: value for name, value in values.items() if name not in COLUMNS}
+        for name in EGO_COLUMNS:
+            setattr(gaze, name, values[name])
+        gaze.added = {name: value for name, value in values.items() if name not in EGO_COLUMNS}
         gaze.settled = True
+
+
+def advance(network: Engine, pixels: np.ndarray, state: list[Any]) -> tuple[np.ndarray, float | None, list[Any]]:
+    """One frame's heatmap (1, 64, 64), its novelty if the model has one, and the next state."""
+    outputs = network(pixels, *state)
+    heatmap, *novelty = network.numpy(outputs[: -len(state)])
+    return heatmap, novelty[0].item() if novelty else None, outputs[-len(state) :]
 
 
 class EgoStream:
@@ -85,8 +99,7 @@ class EgoStream:
         self._times.append(time_s)
         part = region(self.stored.framing, frame.shape[1], frame.shape[0])
         pixels = np.ascontiguousarray(view(frame, part, self.stored.size)[None])
-        heatmap, *state = self.network(pixels, *self._state_before(time_s))
-        heatmaps = self.network.numpy([heatmap])[0]
+        heatmaps, novelty, state = advance(self.network, pixels, self._state_before(time_s))
         if not (np.isfinite(heatmaps).all() and heatmaps.max() > 0):
             raise RunError(
                 f"The model's heatmap at {time_s:.2f} s is not finite. Try the float32 runtime. If that fails too, "
@@ -96,8 +109,8 @@ class EgoStream:
             self._states.append((time_s, state))
         points, confidence = gaze_points(heatmaps)
         x, y = out_of(part, points[0]).tolist()
-        gaze = EgoGaze(x, y, min(float(confidence[0]), 1.0), heatmaps[0], part.tolist())
-        return Sample({name: getattr(gaze, name) for name in COLUMNS}, time_s, seen=gaze)
+        gaze = EgoGaze(x, y, min(float(confidence[0]), 1.0), heatmaps[0], part.tolist(), **flags(novelty))
+        return Sample({name: getattr(gaze, name) for name in EGO_COLUMNS}, time_s, seen=gaze)
 
     def _state_before(self, time_s: float) -> list[Any]:
         stride, states = self.stored.stride_s, self._states

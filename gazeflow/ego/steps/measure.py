@@ -2,54 +2,55 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import torch
 
 from gazeflow.ego.contracts import EgoMetric
+from gazeflow.ego.evaluate.labels import teacher_of
 from gazeflow.ego.evaluate.reference import Prior
 from gazeflow.ego.evaluate.tally import Tally, save_arrays
+from gazeflow.ego.familiar import FLAGS, flags
 from gazeflow.ego.heatmaps import gaze_points
 from gazeflow.ego.inputs.footage import Footage
 from gazeflow.ego.nets.decoder import WEIGHTS, Decoder, probabilities
-from gazeflow.ego.nets.encoder import FrozenEncoder
-from gazeflow.ego.steps.features import as_cached, encoder_shape
+from gazeflow.ego.nets.novelty import FrameNovelty
+from gazeflow.ego.steps.features import encoder_shape
 from gazeflow.ego.steps.folders import Part, Weights
 from gazeflow.ego.steps.setup import Network
+from gazeflow.ego.steps.tokens import Tokens
 from gazeflow.errors import RunError
 from gazeflow.progress import track
 from gazeflow.training.checkpoint import load_weights
-from gazeflow.training.device import choose_device
 from gazeflow.training.options import Compute
 
 EXAMPLES = 12
 
 
+class _Piece(NamedTuple):
+    frames: pl.DataFrame
+    readable: np.ndarray
+    novelty: list[float | None]
+    logits: list[torch.Tensor]
+    """The student's, and then any teacher's."""
+
+
 class _Runner:
-    def __init__(self, footage: Footage, weights: Weights[Path], network: Network, compute: Compute) -> None:
+    def __init__(self, tokens: Tokens, weights: Weights[Path], network: Network, novelty: Path) -> None:
         assert weights.decoder
-        self.footage, self.size, self.batch = footage, network.encoder.size, compute.inference_batch
-        self.device = choose_device(compute.device)
-        self.decoder = Decoder(network.architecture, **encoder_shape(weights.encoder)).eval()
+        shape = encoder_shape(weights.encoder)
+        self.tokens, self.batch = tokens, tokens.batch
+        self.decoder = Decoder(network.architecture, **shape).eval()
         load_weights(self.decoder, weights.decoder / WEIGHTS)
-        self.decoder.to(self.device)
-        self.frozen = None
-        if footage.store is None:
-            self.frozen = FrozenEncoder.stored(network.encoder, weights.encoder).to(self.device)
+        self.decoder.to(tokens.device)
+        self.novelty = FrameNovelty.stored(novelty, shape["features"])
+        if self.novelty:
+            self.novelty.to(tokens.device)
 
-    def _features(self, frames: pl.DataFrame) -> tuple[torch.Tensor, np.ndarray]:
-        inputs, readable = self.footage.read(frames, self.size)
-        tensor = torch.from_numpy(inputs).to(self.device)
-        if self.frozen:
-            # Rounded alike, so that the cache changes no score.
-            tensor = torch.cat([as_cached(self.frozen(part)) for part in tensor.split(self.batch)])
-        return tensor, readable
-
-    def logits(
-        self, sequence: pl.DataFrame, teacher: bool
-    ) -> Iterator[tuple[pl.DataFrame, np.ndarray, list[torch.Tensor]]]:
-        """A piece at a time: its frames, which are readable, the student's logits and then any teacher's.
+    def pieces(self, sequence: pl.DataFrame, teacher: bool) -> Iterator[_Piece]:
+        """A batch of frames at a time.
 
         The student is streamed, exactly as in use. The teacher sees each piece with all the past and future that
         its masks reach, which is exact for attention and cuts a GRU's memory there.
@@ -60,7 +61,7 @@ class _Runner:
             first, stop = (
                 (max(start - behind, 0), start + self.batch + ahead) if teacher else (start, start + self.batch)
             )
-            features, readable = self._features(sequence[first:stop])
+            features, readable = self.tokens.read(sequence[first:stop])
             own, streamed = slice(start - first, start - first + self.batch), []
             for frame in features[own]:
                 logits, state = self.decoder.step(frame[None], state)
@@ -68,7 +69,8 @@ class _Runner:
             outputs = [torch.cat(streamed)]
             if teacher:
                 outputs.append(self.decoder(features[None], teacher=True)[0, own])
-            yield sequence[start : start + self.batch], readable[own], outputs
+            novelty = self.novelty(features[own].float()).tolist() if self.novelty else [None] * len(streamed)
+            yield _Piece(sequence[start : start + self.batch], readable[own], novelty, outputs)
 
 
 def measure(
@@ -76,6 +78,7 @@ def measure(
     part: Part[Path],
     weights: Weights[Path],
     prior: Path,
+    novelty: Path,
     network: Network,
     metrics: list[EgoMetric],
     method: str,
@@ -83,16 +86,18 @@ def measure(
 ) -> None:
     """Writes each method's points for all the part's rows, and its heatmap metrics for those that are scored."""
     footage, constant = Footage(part), Prior.load(prior)
-    runner, methods = _Runner(footage, weights, network, compute), [method]
+    runner = _Runner(Tokens(footage, weights.encoder, network.encoder, compute), weights, network, novelty)
+    methods = [method]
     if network.architecture.horizon:
-        methods.append("teacher" if method == "student" else f"{method}_teacher")
+        methods.append(teacher_of(method))
     tallies = {name: Tally(metrics, constant.mean_map if constant else None) for name in methods}
     shown, points = _example_rows(footage), []
     examples: dict[str, np.ndarray] = {}
     sequences = footage.sequences()
     with torch.no_grad():
         for sequence in track(sequences, "scoring", len(sequences)):
-            for frames, readable, outputs in runner.logits(sequence, len(methods) > 1):
+            for frames, readable, novelties, outputs in runner.pieces(sequence, len(methods) > 1):
+                flagged = pl.DataFrame(list(map(flags, novelties)), schema=FLAGS)
                 scored = frames["valid"].to_numpy() & readable
                 for name, logits in zip(methods, outputs, strict=True):
                     heatmaps = probabilities(logits.cpu().double()).numpy()
@@ -101,7 +106,7 @@ def measure(
                     tallies[name].add(heatmaps[scored], frames.select("x", "y").to_numpy()[scored])
                     xy, confidence = gaze_points(heatmaps)
                     columns = {"pred_x": xy[:, 0], "pred_y": xy[:, 1], "confidence": confidence, "readable": readable}
-                    points.append(pl.DataFrame(columns).with_columns(method=pl.lit(name)))
+                    points.append(pl.DataFrame(columns).hstack(flagged).with_columns(method=pl.lit(name)))
                     if name == method:
                         examples |= {
                             str(row): each for row, each in zip(frames["row"], heatmaps, strict=True) if row in shown

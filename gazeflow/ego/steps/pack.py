@@ -1,4 +1,4 @@
-"""Packs the deployable model: the encoder and the causal student."""
+"""Packs the deployable model: the encoder and a causal decoder."""
 
 import os
 import shutil
@@ -12,11 +12,13 @@ import torch
 from gazeflow.ego.evaluate.metrics import F1, Confidence
 from gazeflow.ego.evaluate.reference import PRIOR, VALIDATION
 from gazeflow.ego.evaluate.tally import Tally, summarise
+from gazeflow.ego.familiar import NOVELTY, flags
 from gazeflow.ego.inputs.footage import Footage
 from gazeflow.ego.nets import decoder as decoders
 from gazeflow.ego.nets import encoder as encoders
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.predict.stored import deployable
+from gazeflow.ego.predict.stream import advance
 from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.steps.features import encoder_shape
 from gazeflow.ego.steps.folders import Part, Weights
@@ -30,7 +32,7 @@ from gazeflow.training.cost import write_cost
 from gazeflow.training.device import choose_device
 from gazeflow.training.options import Compute
 
-TOLERANCES = {"f1": -0.3, "spearman": -0.03}
+TOLERANCES = {"f1": -0.3, "spearman": -0.03, "unfamiliar": 0.02}
 """How much worse than float32 a fast path may be on validation data."""
 _CHECKED_FRAMES = 400
 _RANGE_FRAMES = 16
@@ -39,12 +41,14 @@ _RANGE_FRAMES = 16
 def runtimes(
     out: Path,
     weights: Weights[Path],
+    novelty: Path,
     training: Part[Path],
     validation: Part[Path],
     network: Network,
     compute: Compute,
     fast_paths: list[Runtime],
     generated: bool,
+    method: str,
 ) -> dict[str, Any]:
     """The network and its settings, with the faster forms that pass their check."""
     assert weights.decoder
@@ -56,27 +60,31 @@ def runtimes(
         size=size,
         state_shapes=[list(tensor.shape) for tensor in state],
         generated_data=generated,
+        method=method,
         **dict(held_out.videos.timing),
     )
     (out / "model.json").write_text(stored.model_dump_json(indent=1))
     shutil.copyfile(weights.decoder / decoders.WEIGHTS, out / decoders.WEIGHTS)
     _link(weights.encoder / encoders.WEIGHTS, out / encoders.WEIGHTS)
+    if (novelty / NOVELTY).exists():
+        shutil.copyfile(novelty / NOVELTY, out / NOVELTY)
 
     sequences = held_out.sequences()
     sequences = sequences[:: ceil(8 * len(sequences) / _CHECKED_FRAMES)]
     sequences = [sequence.head(_CHECKED_FRAMES // len(sequences)) for sequence in sequences]
 
     def judge(engine: Engine) -> dict[str, float]:
-        tally = Tally([F1(), Confidence()], None)
+        tally, rejected = Tally([F1(), Confidence()], None), []
         for sequence in sequences:
             pixels, readable = held_out.read(sequence, size)
             state, heatmaps = stored.blank_state(), []
             for frame in pixels:
-                heatmap, *state = engine(frame[None], *state)
-                heatmaps += engine.numpy([heatmap])
+                heatmap, distance, state = advance(engine, frame[None], state)
+                heatmaps.append(heatmap)
+                rejected.append(flags(distance)["rejected"])
             scored = sequence["valid"].to_numpy() & readable
             tally.add(np.concatenate(heatmaps)[scored], sequence.select("x", "y").to_numpy()[scored])
-        figures = summarise(tally.metrics, tally.measured(), {})
+        figures = summarise(tally.metrics, tally.measured(), {}) | {"unfamiliar": float(np.mean(rejected))}
         return {name: figures[name] for name in TOLERANCES}
 
     names = fast_paths if any(sequence["valid"].any() for sequence in sequences) else []

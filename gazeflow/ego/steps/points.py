@@ -12,7 +12,8 @@ from safetensors.numpy import load_file
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.evaluate.reference import Prior, save_means
 from gazeflow.ego.evaluate.tally import Measured, Tally, save_arrays
-from gazeflow.ego.heatmaps import COLUMNS, angle_deg
+from gazeflow.ego.familiar import EGO_COLUMNS, FLAGS
+from gazeflow.ego.heatmaps import angle_deg
 from gazeflow.ego.steps.select import read_selection
 from gazeflow.errors import InputError
 from gazeflow.predict.stages import Stage, after_stages, columns_after
@@ -31,7 +32,10 @@ def points(
     metrics: list[EgoMetric],
     stages: list[Stage],
 ) -> None:
-    """Writes each method's rows in the frame's coordinates, its measurements, and their means."""
+    """Writes each method's rows in the frame's coordinates, its measurements, and their means.
+
+    The first of `measures` is of the deployed decoder.
+    """
     frames, constant = read_selection(select, split).with_row_index("row"), Prior.load(prior)
     of_points = [metric for metric in metrics if metric.of_points]
     tables, measured = [], {}
@@ -46,7 +50,8 @@ def points(
             tally, scored = Tally(of_points, constant.mean_map if constant else None), table["valid"].to_numpy()
             tally.add_points(predicted[scored], table["confidence"].to_numpy()[scored], gaze[scored])
             measured[own["method"][0]] = load_file(folder / f"{place}.safetensors") | tally.measured()
-    measured = {"student": measured["student"], "teacher": measured["student"], **measured}
+        if "student" in measured:
+            measured.setdefault("teacher", measured["student"])
     if constant:
         gaze = frames[tables[0].filter("valid")["row"]].select("x", "y").to_numpy()
         measured |= {name: _constant(each, gaze, metrics, constant) for name, each in constant._asdict().items()}
@@ -82,22 +87,22 @@ def _staged(table: pl.DataFrame, stages: Sequence[Stage]) -> pl.DataFrame:
     """The listed rows, after the stages have seen each recording's frames once and in order, as in `predict`."""
     if not stages:
         return table
-    columns, keys = columns_after(stages, COLUMNS), ["recording", "frame"]
-    names = {"x": "pred_x", "y": "pred_y"} | {name: ADDED + name for name in columns if name not in COLUMNS}
+    columns, keys = columns_after(stages, EGO_COLUMNS), ["recording", "frame"]
+    names = {"x": "pred_x", "y": "pred_y"} | {name: ADDED + name for name in columns if name not in EGO_COLUMNS}
     # A recording's listed sequences come before its others.
     once = table.filter("readable").unique(keys, keep="first").sort(keys)
     pieces = []
     for own in once.partition_by("recording", maintain_order=True):
-        rows = own.select(x="pred_x", y="pred_y", confidence="confidence").to_dicts()
+        rows = own.select("confidence", *FLAGS, x="pred_x", y="pred_y").to_dicts()
         after_stages(stages, rows, own["time"])
         pieces.append(pl.DataFrame(rows, schema=columns).rename(names).hstack(own.select(keys)))
     staged = pl.concat(pieces)
     if not np.isfinite(staged.select("pred_x", "pred_y", "confidence").to_numpy()).all():
         raise InputError(
             f"One of the stages {', '.join(stage.name for stage in stages)} left a frame without a finite x, y or "
-            "confidence, which cannot be scored. To reject a frame, mark it in a column of the stage's own."
+            "confidence, which cannot be scored. To reject a frame, set its `rejected` and `reason`."
         )
-    listed = table.filter("listed").drop("pred_x", "pred_y", "confidence")
+    listed = table.filter("listed").drop("pred_x", "pred_y", "confidence", *FLAGS)
     return listed.join(staged, on=keys, how="left", maintain_order="left")
 
 

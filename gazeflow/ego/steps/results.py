@@ -11,8 +11,10 @@ from safetensors.numpy import load_file
 from gazeflow.data.skips import Skips
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.datasets.contract import VideoDataset
+from gazeflow.ego.evaluate.labels import LABELS, label
 from gazeflow.ego.evaluate.reference import Means, Prior, load_means
 from gazeflow.ego.evaluate.tally import scorable, score
+from gazeflow.ego.familiar import FLAGS
 from gazeflow.ego.heatmaps import angle_deg, gaze_points
 from gazeflow.ego.inputs.footage import Videos
 from gazeflow.ego.predict.draw import TILE, draw_heatmap, draw_point
@@ -29,37 +31,43 @@ from gazeflow.report.plots import sparsification_plot, training_curves
 from gazeflow.report.sheets import write_skipped
 
 _COLUMNS = ["recording", "frame", "time", "method", "subset", "x", "y", "valid"]
-_COLUMNS += ["pred_x", "pred_y", "confidence", "error", "group"]
+_COLUMNS += ["pred_x", "pred_y", "confidence", "error", "group", *FLAGS]
 _LEAST_GAIN = 0.05
 _METHODS = (
-    "student is the causal model, scored as it is streamed. teacher has the same weights and sees the future, so it "
-    "cannot be deployed; with no look-ahead it is the student. mean_gaze is one label at the mean training gaze, and "
-    "mean_map the mean of all training labels."
+    "The student is the causal model, scored as it is streamed. The teacher has the same weights and sees the "
+    "future, so it cannot be deployed; with no look-ahead it is the student. The mean gaze is one label at the mean "
+    "training gaze, and the mean map the mean of all training labels."
 )
 
 
 class _Part:
     def __init__(self, folders: Scored[Path], scope: Scope, dataset: VideoDataset) -> None:
         self.folders, self.scope = folders, scope
+        self.where = f"test_data.{scope.dataset}" if scope.dataset else "the test data"
         self.table, self.measured = read_points(folders.points)
-        student = self.table.filter(method="student")
-        self.lost = lost_frames(folders.frames, student.filter(~pl.col("readable"))["slot"].unique().sort().to_numpy())
-        self.lost.enforce(student["slot"].n_unique(), dataset.max_skipped, "frames")
-        self.student = student.filter("valid")
+        self.method = next(iter(self.measured))
+        """The deployed decoder's name."""
+        own = self.table.filter(method=self.method)
+        self.lost = lost_frames(folders.frames, own.filter(~pl.col("readable"))["slot"].unique().sort().to_numpy())
+        self.lost.enforce(own["slot"].n_unique(), dataset.max_skipped, "frames")
+        self.deployed = own.filter("valid")
         """The rows that the measurements are of."""
-        if self.student.is_empty():
+        if self.deployed.is_empty():
             raise InputError(f"No frame with valid gaze can be decoded: {self.lost.lines()[1].strip()}")
 
     def _scopes(self) -> Iterator[tuple[Scope, np.ndarray]]:
-        yield self.scope, np.ones(self.student.height, bool)
-        for subset in [] if self.scope.validation else sorted(self.student["subset"].drop_nulls().unique()):
-            yield Scope(dataset=self.scope.dataset, subset=subset), self.student["subset"].eq_missing(subset).to_numpy()
+        yield self.scope, np.ones(self.deployed.height, bool)
+        for subset in [] if self.scope.validation else sorted(self.deployed["subset"].drop_nulls().unique()):
+            yield (
+                Scope(dataset=self.scope.dataset, subset=subset),
+                self.deployed["subset"].eq_missing(subset).to_numpy(),
+            )
 
     def scores(self, method: str, metrics: list[EgoMetric], means: Means, resamples: int) -> Iterator[Score]:
-        groups = self.student["group"].to_numpy().astype(str)
+        groups = self.deployed["group"].to_numpy().astype(str)
         # With their labels, since two data sets may name their recordings alike.
         named = pl.format("{} {} {}", "recording", "frame", pl.col("x").round(3))
-        samples = self.student.select(named).to_series().to_numpy().astype(str)
+        samples = self.deployed.select(named).to_series().to_numpy().astype(str)
         for scope, rows in self._scopes():
             chosen = {name: array[rows] for name, array in self.measured[method].items()}
             yield from score(
@@ -80,14 +88,15 @@ def results(
     parts = [_Part(folders, Scope(dataset=name), datasets[name]) for name, folders in tests.items()]
     held_out = [_Part(learning.validation, Scope(validation=True), datasets[""])] if learning.validation else []
     means, first = load_means(learning.means, metrics), parts[0]
-    usable = scorable(metrics, first.measured["student"], means.get("student", {}))
+    usable = scorable(metrics, first.measured[first.method], means.get(first.method, {}))
     if not usable:
         raise InputError("metrics: each of these needs more of the training data than this model stores")
     scores = (part.scores(method, usable, means, resamples) for method in first.measured for part in parts + held_out)
     write_scores([each for own in scores for each in own], out)
     _predictions(parts).write_parquet(out / "predictions.parquet")
 
-    notes = [*notes, *too_few(first.student["group"].n_unique(), "people or recordings")]
+    notes = [*notes, *too_few(first.deployed["group"].n_unique(), "people or recordings")]
+    notes += [note for part in parts for note in _unfamiliar(part)]
     if left_out := [metric.name for metric in metrics if metric not in usable]:
         notes.append(
             f"Not scored, since the model stores no training or validation figures for: {', '.join(left_out)}."
@@ -100,8 +109,8 @@ def results(
         skipped.append(lost_frames(learning.training.frames, np.flatnonzero(~readable)))
     notes += write_skipped(Skips(list(dict.fromkeys(row for each in skipped for row in each.rows))), out)
 
-    error, doubt = first.student["error"].to_numpy(), 1 - first.student["confidence"].to_numpy()
-    curve = sparsification_plot("student", error, doubt, "°")
+    error, doubt = first.deployed["error"].to_numpy(), 1 - first.deployed["confidence"].to_numpy()
+    curve = sparsification_plot(LABELS.get(first.method, first.method), error, doubt, "°")
     sections = [
         Section("What the methods are", _METHODS),
         _heatmap_section(first),
@@ -110,7 +119,9 @@ def results(
     if learning.curves:
         sections.append(training_curves(learning.curves))
     prior = Prior.load(learning.prior)
-    Page(notes, sections, [alert for part in parts for alert in _alerts(part, prior)] if prior else []).save(out)
+    page = Page(notes, sections, [alert for part in parts for alert in _alerts(part, prior)] if prior else [])
+    label(page, list(first.measured), datasets)
+    page.save(out)
 
 
 def _predictions(parts: list[_Part]) -> pl.DataFrame:
@@ -127,24 +138,30 @@ def _predictions(parts: list[_Part]) -> pl.DataFrame:
     return table.select(*own, **{f"stage_{name}" if name in own else name: column for name, column in added.items()})
 
 
+def _unfamiliar(part: _Part) -> list[str]:
+    count, total = part.deployed["familiar"].not_().sum(), part.deployed.height
+    note = f"Unfamiliar frames in {part.where}: {count:,} of {total:,}. They are scored with the rest."
+    return [note] if count else []
+
+
 def _alerts(part: _Part, prior: Prior) -> list[str]:
-    gaze, error = as_seen(part.student, "x", "y"), part.student["error"].to_numpy().mean()
+    gaze, error = as_seen(part.deployed, "x", "y"), part.deployed["error"].to_numpy().mean()
     constant = angle_deg(np.repeat(gaze_points(prior.mean_gaze[None])[0], len(gaze), 0), gaze).mean()
     if error < (1 - _LEAST_GAIN) * constant:
         return []
-    where = f"test_data.{part.scope.dataset}" if part.scope.dataset else "the test data"
     return [
-        f"On {where} the model does no better than the mean gaze: its point is {error:.1f}° off, and always answering "
-        f"the mean training gaze is {constant:.1f}° off. Check the labels with `gazeflow inspect`, or train for longer."
+        f"On {part.where} the model does no better than the mean gaze: its point is {error:.1f}° off, and always "
+        f"answering the mean training gaze is {constant:.1f}° off. Check the labels with `gazeflow inspect`, or train "
+        "for longer."
     ]
 
 
 def _heatmap_section(part: _Part) -> Section:
     examples, videos, tiles = load_file(part.folders.points / "examples.safetensors"), Videos(part.folders.frames), []
-    for frame in part.student.filter(pl.col("row").is_in(list(map(int, examples)))).iter_slices(1):
+    for frame in part.deployed.filter(pl.col("row").is_in(list(map(int, examples)))).iter_slices(1):
         for pixels in videos.pixels(frame["slot"].to_numpy(), TILE):
             if pixels is not None:
                 tiles.append(draw_heatmap(pixels, examples[str(frame["row"][0])]))
                 draw_point(tiles[-1], as_seen(frame, "x", "y")[0].tolist(), TRUE)
-    text = "The student's heatmap on evenly spaced test frames. The green ring is the true gaze."
+    text = "The deployed model's heatmap on evenly spaced test frames. The green ring is the true gaze."
     return Section("Heatmaps", text, images=[embed(encode(sheet(tiles, 6)), "jpeg")] if tiles else [])

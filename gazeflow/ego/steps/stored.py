@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gazeflow.ego.contracts import Encoder
 from gazeflow.ego.evaluate.reference import PRIOR, VALIDATION
+from gazeflow.ego.familiar import NOVELTY
 from gazeflow.ego.nets.decoder import WEIGHTS
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.ego.settings import EgoModel
@@ -28,6 +29,6 @@ def learnt(out: Path, model: Path) -> None:
     StoredModel.at(model).verify()
     EgoModel.at(model).save(out)
     Seen.load([model]).save(out)
-    for name in (PRIOR, VALIDATION):
+    for name in (PRIOR, VALIDATION, NOVELTY):
         if (model / name).exists():
             shutil.copyfile(model / name, out / name)
