@@ -41,13 +41,14 @@ def draw_complexion(rng: np.random.Generator, anatomy: Anatomy, bald: bool) -> C
     layers = [
         ("cheeks", skin * [1, 0.8, 0.8], rng.uniform(0, 0.7)),
         ("orbit", skin * [0.45, 0.38, 0.4], rng.uniform(0.1, 1)),
-        ("under eye", skin * [0.5, 0.45, 0.5], rng.uniform(0, 0.6)),
+        ("under eye", skin * [0.5, 0.45, 0.5], rng.uniform(0, 0.8)),
         ("upper lid", skin * rng.uniform(0.1, 0.9) * rng.uniform(0.7, 1.2, 3), made_up * rng.random()),
         ("inner hollow", skin * [0.4, 0.35, 0.38], rng.uniform(0, 0.8)),
         ("lid below crease", skin * [0.4, 0.33, 0.33], rng.uniform(0, 0.7)),
+        ("lower lid", skin * [0.45, 0.38, 0.38], rng.uniform(0, 0.7)),
         ("outer corner", skin * 0.15, rng.uniform(0.2, 1)),
-        ("waterline", skin * [1, 0.8, 0.8] * rng.uniform(0.4, 1.1), rng.random()),
-        ("caruncle", skin**0.7 * [0.75, 0.45, 0.45] * rng.uniform(0.2, 0.9), 0.95),
+        ("waterline", skin * [1, 0.8, 0.8] * rng.uniform(0.25, 1), rng.uniform(0.4, 1)),
+        ("caruncle", skin**0.7 * [0.75, 0.45, 0.45] * rng.uniform(0.1, 0.8), 0.95),
         ("upper margin", skin * 0.12, rng.uniform(0.5, 1)),
         ("upper lash line", lashes, rng.uniform(0.75, 1)),
         ("lower lash line", lashes, rng.uniform(0.3, 1) if made_up else rng.uniform(0.1, 0.6)),
@@ -63,7 +64,8 @@ def draw_complexion(rng: np.random.Generator, anatomy: Anatomy, bald: bool) -> C
         colours += (colour.astype(np.float32)[:, None] - colours) * (anatomy.regions[region] * float(strength))
     matt = np.maximum.reduce([anatomy.regions[name] for name in ("scalp", "clothes", "upper margin")])
     marks = cv2.merge([_lightness(rng, anatomy), _hairs(rng, fringe=not bald and rng.random() < 0.25)])
-    gloss = (1 - 0.9 * matt) * rng.uniform(0.03, 0.28) + anatomy.regions["waterline"] * rng.uniform(0, 0.6)
+    gloss = (1 - 0.9 * matt) * rng.uniform(0.03, 0.2) * (1 + rng.uniform(0, 2) * anatomy.regions["oily"])
+    gloss += anatomy.regions["waterline"] * rng.random() ** 2 * 0.7
     return Complexion(colours.T.copy(), gloss, marks, hair, made_up)
 
 
@@ -96,7 +98,7 @@ def _hairs(rng: np.random.Generator, fringe: bool) -> np.ndarray:
     """Brows, hair by hair, and a fringe."""
     cover = np.zeros(_TEXTURE, np.uint8)
     start, end = rng.uniform(7, 16), rng.uniform(56, 66)
-    height, arch, slope = rng.normal(52.5, 2.3), rng.uniform(1, 5.5), rng.normal(-0.5, 2.2)
+    height, arch, slope = rng.normal(53, 2.6), rng.uniform(1, 5.5), rng.normal(-0.5, 2.2)
     thickness, count, darkness = rng.uniform(1.3, 3.4), int(rng.uniform(90, 420)), rng.uniform(170, 255)
     for side in (1, -1):
         along = rng.beta(1.2, 1.4, count)

@@ -19,14 +19,15 @@ CORNEA_RADIUS_MM = 7.8
 IRIS_BEHIND_APEX_MM = 3.6
 CORNEA_INDEX = 1.376
 CORNEA_MAGNIFIES = 1.1
-PUPIL_ABOVE_CORNERS_MM = 2.4
-PUPIL_ABOVE_LOWER_LASHES_MM = 4.7
-"""Over the middle third of the lid, in level gaze. The lid's margin then just touches the foot of the iris."""
 IRIS_HEIGHT_OVER_WIDTH = 10.7 / 11.7
 """The white overlaps the cornea above and below, so that the visible iris is wider than it is high."""
 KAPPA_DEG = (0.0, 4.0)
 """The fovea is off the eye's axis, which so points this far below and outside what is looked at.
 Reports of the vertical part differ even in its sign, so it has a spread and no mean."""
+
+# In level gaze, on the kit's neutral head. The lashes are those of the lid's middle third.
+_PUPIL_ABOVE_CORNERS_MM = 1.8
+_PUPIL_ABOVE_LOWER_LASHES_MM = 5.1
 
 _BROWN, _HAZEL, _BLUE = np.array([0.05, 0.024, 0.012]), np.array([0.1, 0.08, 0.035]), np.array([0.11, 0.15, 0.19])
 
@@ -65,7 +66,7 @@ def draw_eyes(rng: np.random.Generator, points: np.ndarray, lower_lids: list[np.
     """`points` are the kit's for each eye, and `lower_lids` run from corner to corner."""
     pivots = points[:, 2] - PIVOT_BEHIND_APEX_MM * _unit_rows(points[:, 2] - points[:, 0])
     # The kit's identity modes slide the balls up and down behind the lids, so the lids give the height.
-    pivots[:, 1] = np.array([_pupil_height(lid[:, 1]) for lid in lower_lids]) + rng.normal(0, 0.25)
+    pivots[:, 1] = np.array([_pupil_height(lid[:, 1]) for lid in lower_lids]) + rng.normal(0, 0.2)
     iris = (_BROWN, _HAZEL, _BLUE)[rng.choice(3, p=[0.65, 0.15, 0.2])] * np.exp(rng.normal(-0.6, 0.45))
     return Eyes(
         iris_radius=rng.normal(6.1, 0.28),
@@ -79,8 +80,8 @@ def draw_eyes(rng: np.random.Generator, points: np.ndarray, lower_lids: list[np.
 
 def _pupil_height(lower_lid: np.ndarray) -> float:
     third = len(lower_lid) // 3
-    by_lid = lower_lid[third:-third].mean() + PUPIL_ABOVE_LOWER_LASHES_MM
-    by_corners = lower_lid[[0, -1]].mean() + PUPIL_ABOVE_CORNERS_MM
+    by_lid = lower_lid[third:-third].mean() + _PUPIL_ABOVE_LOWER_LASHES_MM
+    by_corners = lower_lid[[0, -1]].mean() + _PUPIL_ABOVE_CORNERS_MM
     return float(by_lid + by_corners) / 2
 
 

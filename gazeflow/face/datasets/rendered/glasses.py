@@ -35,6 +35,8 @@ class _Worn(NamedTuple):
     up: Vector
     forward: Vector
     light: float
+    clarity: float
+    """What passes through a lens, less the shade of the frame."""
     haze: float
     reflection: tuple[float, float, float, float, float]
     """A window or a screen: its place on each lens, its half width and height, and its brightness."""
@@ -68,13 +70,14 @@ def paint_glasses(
     glasses: Glasses,
     middle: np.ndarray,
     rotation: np.ndarray,
+    level: float,
     rng: np.random.Generator,
 ) -> None:
-    """`middle` is the point between the lenses at the pupils' height, in the camera's frame."""
+    """`middle` is the point between the lenses at the pupils' height, and `level` is the face's brightness."""
     # The lenses' lower edges lean towards the cheeks.
     tilt = rng.uniform(0.03, 0.2)
     across, up, forward = (rotation @ [[1, 0, 0], [0, np.cos(tilt), -np.sin(tilt)], [0, np.sin(tilt), np.cos(tilt)]]).T
-    brightness = rng.exponential(0.05) * (rng.random() < 0.45)
+    brightness = level * rng.exponential(0.5) * (rng.random() < 0.45)
     reflection = (rng.normal(0, 13), rng.normal(2, 9), rng.uniform(2, 16), rng.uniform(2, 10), brightness)
     middle = middle - up * (glasses.drop + rng.normal(0, 0.8))
     worn = _Worn(
@@ -83,7 +86,8 @@ def paint_glasses(
         vector(up),
         vector(forward),
         light=rng.uniform(0.5, 1),
-        haze=rng.exponential(0.012),
+        clarity=rng.uniform(0.6, 1),
+        haze=level * rng.exponential(0.13),
         reflection=reflection,
         phase=rng.uniform(0, 7),
     )
@@ -145,11 +149,13 @@ def _paint(
                     moved = step(scaled(worn.across, on_lens * shift), worn.up, (y - glasses.drop) * shift)
                     left, above, half_width, half_height, brightness = worn.reflection
                     patch = edge(-_outside_box(on_lens - left, y - above, half_width, half_height, 2.0), 2.5)
+                    ripple = math.sin(0.3 * on_lens + 9 * worn.phase) * math.sin(0.17 * y + 0.1 * x + 5 * worn.phase)
+                    mirrored = worn.haze * (1 + 0.5 * ripple) + brightness * patch
                     # The ground edge of a thick lens shows as a pale band within the rim.
-                    ground = 2.5 * abs(1 - glasses.magnification) * edge(outside + 1.5, 1.5) * edge(-y, 12.0)
+                    ground = 5 * abs(1 - glasses.magnification) * edge(outside + 1.5, 1.5) * edge(-y, 12.0)
                     for i in range(3):
                         through = sample(bare, np.float32(column + moved[0]), np.float32(row + moved[1]), i)
-                        image[row, column, i] = (0.92 + 2 * ground) * through + worn.haze + brightness * patch
+                        image[row, column, i] = (worn.clarity + ground) * through + mirrored
                 width = glasses.lower_rim + (rim - glasses.lower_rim) * edge(y, 6.0)
                 cover = max(cover, min(edge(outside, pixel) - edge(outside - width, pixel), 1.0))
                 if outside > 0 and y > 0 and abs(x) < end:

@@ -43,13 +43,13 @@ def visibility(points: np.ndarray, normals: np.ndarray, triangles: np.ndarray) -
 
 def draw_light(rng: np.random.Generator, rotation: np.ndarray, visible: np.ndarray) -> Light:
     """Ceiling lights, windows and screens: mostly above and in front, and from small to as wide as a wall."""
-    height = rng.uniform(-0.1, 1.3)
+    height = rng.uniform(-0.1, 1.6)
     towards = rng.normal([0, -height, -0.65], [0.6, 0.35, 0.35], (_LAMPS, 3)) @ rotation
     directions = (towards / np.linalg.norm(towards, axis=1, keepdims=True)).astype(np.float32)
     widths = rng.choice([2, 5, 12, 24], _LAMPS)
     nearest = np.argsort(-directions @ _DIRECTIONS.T)
     reach = np.stack([visible[order[:width]].mean(0) for order, width in zip(nearest, widths, strict=True)])
     warmth = np.exp(np.outer(rng.normal(0, 0.12, _LAMPS + 1), [1, 0, -1.3]))
-    ambient = rng.uniform(0.06, 0.45)
+    ambient = rng.uniform(0.04, 0.4)
     colours = warmth * np.r_[rng.dirichlet([1.5] * _LAMPS) * (1.2 - ambient), ambient][:, None]
     return Light(directions, colours[:-1].astype(np.float32), reach, colours[-1].astype(np.float32))

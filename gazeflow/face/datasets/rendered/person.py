@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     wider: float
     opening_raised: float
     inner_corner_lowered: float
+    outer_corner_lowered: float
     lower_lid_raised: float
     peak_inward: float
     hood: float
@@ -53,26 +54,27 @@ def person_of(folder: Path, seed: int, number: int) -> Person:
     anatomy: Anatomy = _anatomy_of(folder)
     kit, rng = anatomy.kit, np.random.default_rng([seed, number])
     # A fold at the inner corner, a full upper lid and a low bridge of the nose tend to come together.
-    folded = rng.uniform(0.4, 1) * (rng.random() < 0.35)
+    folded = rng.uniform(0.4, 1) * (rng.random() < 0.4)
     traits = Traits(
-        outer_corner_raised=rng.normal(0.7 * folded - 0.2, 0.6),
+        outer_corner_raised=rng.normal(0.6 * folded, 0.55),
         wider=rng.normal(0.6, 0.6),
-        opening_raised=rng.normal(-0.15, 0.2),
-        inner_corner_lowered=rng.normal(0.4 + 0.7 * folded, 0.45),
-        lower_lid_raised=rng.normal(0.7 + 0.2 * folded, 0.45),
-        peak_inward=rng.normal(0, 0.3),
+        opening_raised=rng.normal(-0.15, 0.15),
+        inner_corner_lowered=rng.normal(0.6 + 1.7 * folded, 0.6),
+        outer_corner_lowered=rng.normal(0.3 + 0.6 * folded, 0.6),
+        lower_lid_raised=rng.normal(0.45 + 0.2 * folded, 0.4),
+        peak_inward=rng.normal(0.5 * folded, 0.35),
         hood=rng.uniform(-0.6, 1.4) + 1.5 * folded,
         inner_fold=2 * folded,
-        bag=rng.uniform(0, 1),
+        bag=rng.uniform(-0.9, 0.8),
         flat_bridge=rng.normal(4 * folded - 0.5, 1),
     )
     bald = rng.random() < 0.08
     hair_mm = 0 if bald else rng.uniform(2, 16)
-    shape = kit.neutral + np.einsum("m,mpc->pc", np.array(traits, np.float32), anatomy.traits)
-    shape += anatomy.normals * (hair_mm * anatomy.regions["scalp"])[:, None]
     # Drawn apart, so that the number of modes in a checkout changes nothing else about a person.
     identity = np.random.default_rng(rng.integers(2**32)).standard_normal(len(kit.identities), np.float32)
-    shape += np.einsum("m,mpc->pc", 0.9 * identity, kit.identities)
+    plain = kit.neutral + np.einsum("m,mpc->pc", 0.9 * identity, kit.identities)
+    shape = plain + np.einsum("m,mpc->pc", np.array(traits, np.float32), anatomy.traits)
+    shape += anatomy.normals * (hair_mm * anatomy.regions["scalp"])[:, None]
     complexion = draw_complexion(rng, anatomy, bald)
     return Person(
         anatomy,
@@ -82,7 +84,7 @@ def person_of(folder: Path, seed: int, number: int) -> Person:
         shadow=rng.uniform(0.8, 1) - 0.35 * folded,
         long_hair=not bald and rng.random() < 0.35,
         complexion=complexion,
-        eyes=draw_eyes(rng, eye_points(shape), [shape[lid] for lid in anatomy.lower_lids]),
+        eyes=draw_eyes(rng, eye_points(plain), [plain[lid] for lid in anatomy.lower_lids]),
         lashes=draw_lashes(rng, complexion.made_up, folded),
         glasses=draw_glasses(rng) if rng.random() < 0.45 else None,
     )

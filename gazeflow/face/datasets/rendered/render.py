@@ -66,12 +66,12 @@ def render(person: Person, pose: Pose, rng: np.random.Generator) -> np.ndarray:
     paint_lashes(fine, fine_depth, close, _lashes(person, shape, place))
     band[:] = cv2.resize(fine, band.shape[1::-1], interpolation=cv2.INTER_AREA)
 
-    face_level = float(band.mean()) * 1.3
+    face_level = float(band.mean()) * 1.5
     if person.glasses:
         # The lenses stand 12 mm before the corneas, or further if the nose holds them off.
         x, y, z = place.between_eyes
         middle = np.array([x, y, max(z + 25, shape[_BRIDGE_OF_NOSE, 2] + 2) + rng.uniform(0, 4)])
-        paint_glasses(image, depth, view, person.glasses, place(middle), rotation, rng)
+        paint_glasses(image, depth, view, person.glasses, place(middle), rotation, face_level, rng)
     return develop(image, face_level, rng)
 
 

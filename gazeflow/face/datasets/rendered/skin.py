@@ -38,7 +38,7 @@ def light_skin(
     falling += np.outer(np.float32([0.1, 0.07, 0.06]) * light.colours.sum(0), 1.2 - openness)
     halfway = light.directions + to_camera.astype(np.float32)
     halfway /= np.linalg.norm(halfway, axis=1, keepdims=True)
-    highlight = np.exp(28 * (halfway @ normals.T - 1))
+    highlight = np.exp(20 * (halfway @ normals.T - 1))
     return falling, complexion.gloss * (light.colours.mean(1) @ (highlight * light.reach))
 
 
