@@ -90,7 +90,7 @@ class Anatomy:
             "caruncle": (ring <= LASH_RING) * ramp(along, 0.24, 0.1),
             "upper margin": upper * ramp(gap, 1.3, 0.3),
             "lower lid": lower * bell(gap - 1, 2.5),
-            "outer corner": bell(x - 47.5, 4) * bell(y - 34.3 + 0.2 * (x - 46), 1.3) * (z > 60),
+            "outer corner": bell(x - 48, 4.5) * bell(y - 34 + 0.25 * (x - 46), 1.7) * (z > 60),
             "inner hollow": bell(x - 16, 5.5) * bell(y - 35, 9) * (z > 60),
             "lid below crease": upper * ramp(gap, 5, 2.5),
             "waterline": (ring < LASH_RING) * lower,

@@ -28,7 +28,7 @@ class View(NamedTuple):
 
 
 def draw_view(rng: np.random.Generator, rotation: np.ndarray, distance: float) -> View:
-    pixels_per_mm = rng.uniform(0.92, 1.2)
+    pixels_per_mm = rng.uniform(0.95, 1.25)
     middle_of_face = rotation @ [0, -28, -12] * pixels_per_mm
     x, y = SIDE / 2 - middle_of_face[:2] + rng.normal(0, 3, 2)
     return View(pixels_per_mm * distance, float(x), float(y))
@@ -49,11 +49,11 @@ def draw_background(rng: np.random.Generator) -> np.ndarray:
 
 def develop(radiance: np.ndarray, face_level: float, rng: np.random.Generator) -> np.ndarray:
     """Linear light to uint8, by a camera that exposes partly for the face, whose brightness is `face_level`."""
-    gain = 0.27 / (face_level**0.75 * 0.25**0.25) * np.exp(rng.normal(0, 0.3))
-    image = cv2.GaussianBlur(radiance, (5, 5), rng.uniform(0.2, 0.7))
+    gain = 0.33 / (face_level**0.75 * 0.25**0.25) * np.exp(rng.normal(0, 0.3))
     # Stored as a root with room for highlights, so that one table can give the whole tone curve.
     headroom = 2.0
-    root = cv2.convertScaleAbs(cv2.sqrt(image), alpha=255 * np.sqrt(gain / headroom))
+    root = cv2.convertScaleAbs(cv2.sqrt(radiance), alpha=255 * np.sqrt(gain / headroom))
+    root = cv2.GaussianBlur(root, (5, 5), rng.uniform(0.1, 0.7))
     light = np.linspace(0, 1, 256) ** 2 * headroom
     tone = (light / (1 + light**3) ** (1 / 3)) ** rng.uniform(0.42, 0.7)
     black = rng.uniform(-0.04, 0.06)

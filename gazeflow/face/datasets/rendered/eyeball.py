@@ -14,7 +14,7 @@ from gazeflow.face.datasets.rendered.camera import View
 from gazeflow.face.datasets.rendered.vectors import Vector, compiled, dot, edge, mix, scaled, step, unit, vector
 
 # A schematic adult eye.
-PIVOT_BEHIND_APEX_MM = 13.2
+PIVOT_BEHIND_APEX_MM = 13.5
 CORNEA_RADIUS_MM = 7.8
 IRIS_BEHIND_APEX_MM = 3.6
 CORNEA_INDEX = 1.376
@@ -25,9 +25,12 @@ KAPPA_DEG = (0.0, 4.0)
 """The fovea is off the eye's axis, which so points this far below and outside what is looked at.
 Reports of the vertical part differ even in its sign, so it has a spread and no mean."""
 
-# In level gaze, on the kit's neutral head. The lashes are those of the lid's middle third.
-_PUPIL_ABOVE_CORNERS_MM = 1.8
-_PUPIL_ABOVE_LOWER_LASHES_MM = 5.1
+# The kit's cornea is as far forward as the front of the upper lid, which leaves the lid no thickness.
+_CORNEA_SET_BACK_MM = 1.1
+# In level gaze. The lashes are those of the lid's middle third. Both are 0.6 mm more than on the kit's neutral head,
+# whose pupils are low between the corners.
+_PUPIL_ABOVE_CORNERS_MM = 2.4
+_PUPIL_ABOVE_LOWER_LASHES_MM = 5.7
 
 _BROWN, _HAZEL, _BLUE = np.array([0.05, 0.024, 0.012]), np.array([0.1, 0.08, 0.035]), np.array([0.11, 0.15, 0.19])
 
@@ -64,14 +67,15 @@ class Eyeball(NamedTuple):
 
 def draw_eyes(rng: np.random.Generator, points: np.ndarray, lower_lids: list[np.ndarray]) -> Eyes:
     """`points` are the kit's for each eye, and `lower_lids` run from corner to corner."""
-    pivots = points[:, 2] - PIVOT_BEHIND_APEX_MM * _unit_rows(points[:, 2] - points[:, 0])
+    at_rest = _unit_rows(points[:, 2] - points[:, 0])
+    pivots = points[:, 2] - (_CORNEA_SET_BACK_MM + PIVOT_BEHIND_APEX_MM) * at_rest
     # The kit's identity modes slide the balls up and down behind the lids, so the lids give the height.
     pivots[:, 1] = np.array([_pupil_height(lid[:, 1]) for lid in lower_lids]) + rng.normal(0, 0.2)
     iris = (_BROWN, _HAZEL, _BLUE)[rng.choice(3, p=[0.65, 0.15, 0.2])] * np.exp(rng.normal(-0.6, 0.45))
     return Eyes(
-        iris_radius=rng.normal(6.1, 0.28),
+        iris_radius=rng.normal(6.2, 0.35),
         iris=vector(iris),
-        sclera=vector(np.array([1, rng.uniform(0.86, 0.97), rng.uniform(0.78, 0.95)]) * rng.uniform(0.14, 0.5)),
+        sclera=vector(np.array([1, rng.uniform(0.86, 0.97), rng.uniform(0.78, 0.95)]) * rng.uniform(0.13, 0.52)),
         fibres=rng.uniform(0.7, 1.3, 40),
         kappa_deg=rng.normal(KAPPA_DEG, [0.5, 1.3]),
         pivots=pivots.astype(float),
@@ -106,7 +110,7 @@ def paint_eyeballs(
         _trace(image, depth, shown, view, eyes.iris_radius, eyes.iris, eyes.sclera, eyes.fibres, ball)
     # The lids shade the eye near them: most of all the upper one, with its lashes.
     pixels_per_mm = view.focal / balls[0].centre[2]
-    reach = round(1.8 * pixels_per_mm) | 1
+    reach = round(2.2 * pixels_per_mm) | 1
     unshaded = cv2.blur(cv2.blur(shown, (4 * reach + 1, reach)), (reach, reach), anchor=(reach // 2, reach - 1))
     image *= (1 - lid_shadow * shown * (1 - unshaded**1.5))[..., None]
 
@@ -145,7 +149,7 @@ def _trace(
             clear = 0.0
             if to_cornea > 0 and height > 0:
                 stretch = (IRIS_HEIGHT_OVER_WIDTH**-2 - 1) * dot(normal, ball.up) ** 2
-                clear = edge(iris_radius - CORNEA_RADIUS_MM * math.sqrt(max(1 - height**2 + stretch, 0.0)), 0.7)
+                clear = edge(iris_radius - CORNEA_RADIUS_MM * math.sqrt(max(1 - height**2 + stretch, 0.0)), 0.9)
             # A lid rides over the cornea, so the cornea hides skin only where that is well behind it.
             if not (0 < to_white < to_skin or (clear > 0.5 and to_cornea + 4 < to_skin)):
                 continue
@@ -157,7 +161,7 @@ def _trace(
                 travel = dot(step(pupil, surface, -1.0), ball.axis) / min(dot(inward, ball.axis), -0.05)
                 place = step(step(surface, inward, travel), pupil, -1.0)
                 lightness = _iris_lightness(place, iris_radius / CORNEA_MAGNIFIES, ball.pupil_radius, fibres)
-                colour = mix(colour, scaled(iris, lightness), clear)
+                colour = mix(scaled(iris, lightness), colour, (1 - clear) ** 2)
             gleam = _gleam(ray, normal if clear > 0.5 else outward, ball.glints) * (0.25 + 0.75 * clear)
             shown[y, x] = 1
             for i in range(3):

@@ -57,11 +57,11 @@ def person_of(folder: Path, seed: int, number: int) -> Person:
     folded = rng.uniform(0.4, 1) * (rng.random() < 0.4)
     traits = Traits(
         outer_corner_raised=rng.normal(0.6 * folded, 0.55),
-        wider=rng.normal(0.6, 0.6),
+        wider=rng.normal(0.7, 0.7),
         opening_raised=rng.normal(-0.15, 0.15),
         inner_corner_lowered=rng.normal(0.6 + 1.7 * folded, 0.6),
         outer_corner_lowered=rng.normal(0.3 + 0.6 * folded, 0.6),
-        lower_lid_raised=rng.normal(0.45 + 0.2 * folded, 0.4),
+        lower_lid_raised=rng.normal(0.75 + 0.2 * folded, 0.4),
         peak_inward=rng.normal(0.5 * folded, 0.35),
         hood=rng.uniform(-0.6, 1.4) + 1.5 * folded,
         inner_fold=2 * folded,
@@ -79,7 +79,7 @@ def person_of(folder: Path, seed: int, number: int) -> Person:
     return Person(
         anatomy,
         shape,
-        droop=rng.normal(0.05 * folded - 0.02, 0.09),
+        droop=rng.normal(0.06 * folded - 0.08, 0.1),
         lids_follow=rng.uniform(0.8, 1.15),
         shadow=rng.uniform(0.8, 1) - 0.35 * folded,
         long_hair=not bald and rng.random() < 0.35,

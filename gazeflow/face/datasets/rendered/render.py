@@ -64,7 +64,8 @@ def render(person: Person, pose: Pose, rng: np.random.Generator) -> np.ndarray:
     balls = _eyeballs(person, shape, pose, place, light, rng)
     paint_eyeballs(fine, fine_depth, close, person.eyes, balls, lid_shadow=rng.uniform(0.55, 0.95))
     paint_lashes(fine, fine_depth, close, _lashes(person, shape, place))
-    band[:] = cv2.resize(fine, band.shape[1::-1], interpolation=cv2.INTER_AREA)
+    # Cameras shrink their images after the tone curve. Averaging the light itself would thin the lashes and the iris.
+    band[:] = cv2.resize(cv2.sqrt(fine.clip(0)), band.shape[1::-1], interpolation=cv2.INTER_AREA) ** 2
 
     face_level = float(band.mean()) * 1.5
     if person.glasses:
