@@ -42,9 +42,7 @@ class Anatomy:
         self.from_lashes = np.linalg.norm(mirrored[:, None] - np.r_[upper, lower], axis=2).min(1)
         self.from_lashes[kit.ring <= LASH_RING] = 0
 
-        self.traits = self._traits(mirrored) * np.stack([np.sign(x), np.ones_like(x), np.ones_like(x)], 1)
-        for trait in self.traits:
-            eye_points(trait)[:] = 0
+        self.traits = self._traits(mirrored)
         self.regions = self._regions(mirrored)
 
     def _lash_lines(self, side: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,26 +54,33 @@ class Anatomy:
         height = y[loop] - np.interp(outward[loop], outward[corners], y[corners])
         return loop[height >= -1e-4], loop[height <= 1e-4]
 
-    def _traits(self, mirrored: np.ndarray) -> np.ndarray:
-        """Shapes that the kit's smooth identity modes lack, in the order of `Traits`. Each moves a millimetre or so."""
+    def _traits(self, mirrored: np.ndarray) -> dict[str, np.ndarray]:
+        """Shapes that the kit's smooth identity modes lack. Each moves the skin by a millimetre or so."""
         x, y, z = mirrored.T
         upper, lower, gap, along = self.is_upper, 1 - self.is_upper, self.from_lashes, self.along
         arch = np.sin(np.pi * along.clip(0, 1))
         near, front = bell(gap, 6), ramp(z, 60, 80)
-        shapes = [
-            (near * 2 * (along - 0.5), (0, 1, 0)),
-            (near * 2 * (along - 0.5), (1, 0, 0)),
-            (near, (0, 1, 0)),
-            (bell(gap, 4) * bell(along + 0.03, 0.17), (0.3, -1, 0)),
-            (bell(gap, 5) * bell(along - 1.05, 0.2), (0.3, -1, 0)),
-            (lower * arch * bell(gap, 5), (0, 1, 0.2)),
-            (upper * bell(gap, 4) * np.sin(2 * np.pi * along.clip(0, 1)), (0, 1, 0)),
-            (upper * bell(gap - 5.5, 2.5) * bell(along - 0.55, 0.5), (0, -0.8, 1)),
-            (bell(x - 19.5, 3.5) * bell(y - 36, 3.5) * front, (0.6, -0.5, 1)),
-            (lower * bell(gap - 3.5, 2) * bell(along - 0.5, 0.35), (0, 0, 1)),
-            (front * (bell(x, 9) * bell(y - 32, 17) + 0.6 * bell(x - 15, 22) * bell(y - 54, 7)), (0, 0, -1)),
-        ]
-        return np.stack([np.outer(weight, direction) for weight, direction in shapes]).astype(np.float32)
+        shapes = {
+            "outer corner raised": (near * 2 * (along - 0.5), (0, 1, 0)),
+            "wider": (near * 2 * (along - 0.5), (1, 0, 0)),
+            "opening raised": (near, (0, 1, 0)),
+            "inner corner lowered": (bell(gap, 4) * bell(along + 0.03, 0.17), (0.3, -1, 0)),
+            "outer corner lowered": (bell(gap, 5) * bell(along - 1.05, 0.2), (0.3, -1, 0)),
+            "lower lid raised": (lower * arch * bell(gap, 5), (0, 1, 0.2)),
+            "peak inward": (upper * bell(gap, 4) * np.sin(2 * np.pi * along.clip(0, 1)), (0, 1, 0)),
+            "hood": (upper * bell(gap - 5.5, 2.5) * bell(along - 0.55, 0.5), (0, -0.8, 1)),
+            "inner fold": (bell(x - 19.5, 3.5) * bell(y - 36, 3.5) * front, (0.6, -0.5, 1)),
+            "bag": (lower * bell(gap - 3.5, 2) * bell(along - 0.5, 0.35), (0, 0, 1)),
+            "flat bridge": (
+                front * (bell(x, 9) * bell(y - 32, 17) + 0.6 * bell(x - 15, 22) * bell(y - 54, 7)),
+                (0, 0, -1),
+            ),
+        }
+        unmirror = np.stack([np.sign(self.kit.neutral[:, 0]), np.ones_like(x), np.ones_like(x)], 1)
+        traits = {name: (np.outer(*shape) * unmirror).astype(np.float32) for name, shape in shapes.items()}
+        for trait in traits.values():
+            eye_points(trait)[:] = 0
+        return traits
 
     def _regions(self, mirrored: np.ndarray) -> dict[str, np.ndarray]:
         """How far each point belongs to each part that has its own colour."""

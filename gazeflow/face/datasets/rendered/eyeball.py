@@ -22,8 +22,7 @@ CORNEA_MAGNIFIES = 1.1
 IRIS_HEIGHT_OVER_WIDTH = 10.7 / 11.7
 """The white overlaps the cornea above and below, so that the visible iris is wider than it is high."""
 KAPPA_DEG = (0.0, 4.0)
-"""The fovea is off the eye's axis, which so points this far below and outside what is looked at.
-Reports of the vertical part differ even in its sign, so it has a spread and no mean."""
+"""How far the eye's axis points below and outside what is looked at, because the fovea is off that axis."""
 
 # The kit's cornea is as far forward as the front of the upper lid, which leaves the lid no thickness.
 _CORNEA_SET_BACK_MM = 1.1

@@ -17,22 +17,6 @@ from gazeflow.threads import shared_between_threads
 _anatomy_of = shared_between_threads(Anatomy)
 
 
-class Traits(NamedTuple):
-    """How a person's eyes differ from the kit's, each in about millimetres."""
-
-    outer_corner_raised: float
-    wider: float
-    opening_raised: float
-    inner_corner_lowered: float
-    outer_corner_lowered: float
-    lower_lid_raised: float
-    peak_inward: float
-    hood: float
-    inner_fold: float
-    bag: float
-    flat_bridge: float
-
-
 class Person(NamedTuple):
     anatomy: Anatomy
     shape: np.ndarray
@@ -55,25 +39,25 @@ def person_of(folder: Path, seed: int, number: int) -> Person:
     kit, rng = anatomy.kit, np.random.default_rng([seed, number])
     # A fold at the inner corner, a full upper lid and a low bridge of the nose tend to come together.
     folded = rng.uniform(0.4, 1) * (rng.random() < 0.4)
-    traits = Traits(
-        outer_corner_raised=rng.normal(0.6 * folded, 0.55),
-        wider=rng.normal(0.7, 0.7),
-        opening_raised=rng.normal(-0.15, 0.15),
-        inner_corner_lowered=rng.normal(0.6 + 1.7 * folded, 0.6),
-        outer_corner_lowered=rng.normal(0.3 + 0.6 * folded, 0.6),
-        lower_lid_raised=rng.normal(0.75 + 0.2 * folded, 0.4),
-        peak_inward=rng.normal(0.5 * folded, 0.35),
-        hood=rng.uniform(-0.6, 1.4) + 1.5 * folded,
-        inner_fold=2 * folded,
-        bag=rng.uniform(-0.9, 0.8),
-        flat_bridge=rng.normal(4 * folded - 0.5, 1),
-    )
+    traits_mm = {
+        "outer corner raised": rng.normal(0.6 * folded, 0.55),
+        "wider": rng.normal(0.7, 0.7),
+        "opening raised": rng.normal(-0.15, 0.15),
+        "inner corner lowered": rng.normal(0.6 + 1.7 * folded, 0.6),
+        "outer corner lowered": rng.normal(0.3 + 0.6 * folded, 0.6),
+        "lower lid raised": rng.normal(0.75 + 0.2 * folded, 0.4),
+        "peak inward": rng.normal(0.5 * folded, 0.35),
+        "hood": rng.uniform(-0.6, 1.4) + 1.5 * folded,
+        "inner fold": 2 * folded,
+        "bag": rng.uniform(-0.9, 0.8),
+        "flat bridge": rng.normal(4 * folded - 0.5, 1),
+    }
     bald = rng.random() < 0.08
     hair_mm = 0 if bald else rng.uniform(2, 16)
     # Drawn apart, so that the number of modes in a checkout changes nothing else about a person.
     identity = np.random.default_rng(rng.integers(2**32)).standard_normal(len(kit.identities), np.float32)
     plain = kit.neutral + np.einsum("m,mpc->pc", 0.9 * identity, kit.identities)
-    shape = plain + np.einsum("m,mpc->pc", np.array(traits, np.float32), anatomy.traits)
+    shape = plain + sum(amount * anatomy.traits[name] for name, amount in traits_mm.items())
     shape += anatomy.normals * (hair_mm * anatomy.regions["scalp"])[:, None]
     complexion = draw_complexion(rng, anatomy, bald)
     return Person(

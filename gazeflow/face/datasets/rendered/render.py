@@ -15,7 +15,7 @@ from gazeflow.face.datasets.rendered.light import Light, draw_light
 from gazeflow.face.datasets.rendered.person import Person, express
 from gazeflow.face.datasets.rendered.pose import Pose
 from gazeflow.face.datasets.rendered.raster import normals_of
-from gazeflow.face.datasets.rendered.skin import light_skin, lit_skin
+from gazeflow.face.datasets.rendered.skin import illuminate, lit_skin
 from gazeflow.face.datasets.rendered.vectors import vector
 from gazeflow.face.geometry.angles import to_vector
 
@@ -48,7 +48,7 @@ def render(person: Person, pose: Pose, rng: np.random.Generator) -> np.ndarray:
     light = light._replace(reach=1 - person.shadow * (1 - light.reach))
     openness = 1 - person.shadow * (1 - anatomy.openness)
     normals = normals_of(shape, anatomy.kit.triangles)
-    falling, sheen = light_skin(person.complexion, normals, openness, light, -rotation[2])
+    falling, sheen = illuminate(person.complexion, normals, openness, light, -rotation[2])
     skin = lit_skin(person.complexion, anatomy.kit.triangles, texels(anatomy.unrolled), falling, sheen)
 
     image = _backdrop(person, view, place, rng)
@@ -80,7 +80,7 @@ def _backdrop(person: Person, view: View, place: Placing, rng: np.random.Generat
     """The room, and long hair that hangs behind the head."""
     room = draw_background(rng)
     if person.long_hair:
-        x, y, depth = view.project(place(np.array([0.0, 0, 0])))
+        x, y, depth = view.project(place(np.zeros(3)))
         shrink = len(room) / SIDE
         size = np.array([200, 290]) * shrink * view.focal / depth
         cv2.ellipse(room, ((x * shrink, y * shrink), size.tolist(), 0), (0.6 * person.complexion.hair).tolist(), -1)

@@ -27,7 +27,7 @@ class LitSkin(NamedTuple):
         return depth
 
 
-def light_skin(
+def illuminate(
     complexion: Complexion, normals: np.ndarray, openness: np.ndarray, light: Light, to_camera: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The light on each point, (3, points), and its sheen. All is in the head's frame."""
