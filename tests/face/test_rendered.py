@@ -68,6 +68,7 @@ def test_a_damaged_mesh_is_named(kit, tmp_path, name, spoil, cause):
         dataset.load(next(iter(dataset.faces(Skips()))))
 
 
+@pytest.mark.slow
 def test_an_image_is_the_same_on_any_thread_and_in_any_order(kit):
     from gazeflow.face.datasets.rendered.person import person_of
 
@@ -80,6 +81,7 @@ def test_an_image_is_the_same_on_any_thread_and_in_any_order(kit):
     assert len({image.tobytes() for image in images}) == 12
 
 
+@pytest.mark.slow
 def test_mediapipe_finds_the_faces_and_sees_heads_and_eyes_turn_as_labelled(kit):
     dataset = RenderedFaces(path=kit, people=50, images_per_person=2)
     found, rows = [], []

@@ -32,8 +32,8 @@ def draw_lashes(rng: np.random.Generator, mascara: bool, folded: float) -> Lashe
     rise, curl = rng.normal(-0.25 - 0.35 * folded, 0.15), rng.uniform(0.15, 0.6) + 0.3 * mascara
     darkness = rng.uniform(0.5, 0.9) + 0.1 * mascara
     return Lashes(
-        _row(rng, rng.integers(35, 80), length, rise, curl, darkness),
-        _row(rng, rng.integers(10, 30), 0.55 * length, -0.55, -0.3, darkness * rng.uniform(0.3, 0.8)),
+        _row(rng, int(rng.integers(35, 80)), length, rise, curl, darkness),
+        _row(rng, int(rng.integers(10, 30)), 0.55 * length, -0.55, -0.3, darkness * rng.uniform(0.3, 0.8)),
     )
 
 

@@ -35,7 +35,7 @@ def illuminate(
     falling = light.colours.T @ (facing * light.reach)
     falling += np.outer(light.ambient, openness * (0.8 + 0.2 * normals[:, 1] + 0.15 * normals[:, 2]))
     # What the rest of the face throws into its hollows, which is as red as the skin.
-    falling += np.outer(np.float32([0.1, 0.07, 0.06]) * light.colours.sum(0), 1.2 - openness)
+    falling += np.outer(np.array([0.1, 0.07, 0.06], np.float32) * light.colours.sum(0), 1.2 - openness)
     halfway = light.directions + to_camera.astype(np.float32)
     halfway /= np.linalg.norm(halfway, axis=1, keepdims=True)
     highlight = np.exp(20 * (halfway @ normals.T - 1))
