@@ -3,6 +3,7 @@
 from gazeflow.face.datasets.eth_xgaze import EthXGaze
 from gazeflow.face.datasets.gaze360 import Gaze360
 from gazeflow.face.datasets.mpiifacegaze import MpiiFaceGaze
+from gazeflow.face.datasets.rendered.dataset import RenderedFaces
 from gazeflow.face.datasets.synthetic import SyntheticFaces
 from gazeflow.face.datasets.table import FaceTable
 from gazeflow.face.detect.contract import MediaPipe
@@ -16,7 +17,7 @@ from gazeflow.plugin.component import Component
 
 COMPONENTS: list[type[Component]] = [
     Fiud,
-    *(SyntheticFaces, FaceTable, MpiiFaceGaze, Gaze360, EthXGaze),
+    *(SyntheticFaces, RenderedFaces, FaceTable, MpiiFaceGaze, Gaze360, EthXGaze),
     *(factors.Illumination, factors.Sharpness, factors.Geometry, factors.HeadPose, factors.Eyes, factors.Iris),
     *(teachers.LightGBM, teachers.CatBoost),
     MediaPipe,

@@ -141,5 +141,5 @@ def _row(stage: api.Stage, frame: int, track: int, rng: np.random.Generator) -> 
         "cone": 1.7 * error, "rejected": blink, "head_pitch": pitch / 2, "head_yaw": yaw / 2, "head_roll": 1.0,
         "eye_openness": 0.05 if blink else 0.3, "blink": blink, "familiar": True,
     }  # fmt: skip
-    ego = {"x": 0.5 - yaw / 60, "y": 0.5 - pitch / 60, "confidence": 2 / error}
+    ego = {"x": 0.5 - yaw / 60, "y": 0.5 - pitch / 60, "confidence": 2 / error, "reason": None}
     return {name: rng.random() for name in stage.reads} | face | ego

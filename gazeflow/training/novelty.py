@@ -19,12 +19,15 @@ class Novelty(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("whitening", torch.eye(width))
 
-    def fit(self, features: Tensor) -> None:
-        variances, axes = torch.linalg.eigh(features.double().T.cov())
+    def fit(self, features: Tensor, mixed_units: bool = False) -> None:
+        """With `mixed_units`, each feature is first scaled by its own spread."""
+        spread = features.double().var(0)
+        scale = (spread + _SHRINKAGE * spread.median() + 1e-12).sqrt() if mixed_units else torch.ones_like(spread)
+        variances, axes = torch.linalg.eigh((features / scale).T.cov())
         # Directions in which the training features hardly vary would magnify rounding, in 8 bits above all.
         variances = variances.clamp(min=0) + _SHRINKAGE * variances.mean() + 1e-12
         self.mean.copy_(features.mean(0))
-        self.whitening.copy_(axes / variances.sqrt())
+        self.whitening.copy_(axes / variances.sqrt() / scale[:, None])
 
     def forward(self, features: Tensor) -> Tensor:
         """(B, width) to (B,)."""

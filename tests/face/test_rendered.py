@@ -11,6 +11,7 @@ from gazeflow.face.datasets.rendered.pose import Pose
 from gazeflow.face.detect.contract import MediaPipe
 from gazeflow.face.geometry import mesh
 from gazeflow.face.geometry.angles import angular_error, to_angles
+from gazeflow.testing import check_component
 from gazeflow.threads import ordered_map
 
 
@@ -32,6 +33,10 @@ def test_labels_are_seeded_cover_the_range_and_need_no_mesh(tmp_path):
     assert (np.percentile(gaze, 1, axis=0) < [-30, -45]).all() and (np.percentile(gaze, 99, axis=0) > [30, 45]).all()
     assert 55 < abs(head[:, 1]).max() <= 60
     assert ((gaze - head).std(0) > 10).all()
+
+
+def test_it_keeps_the_contract_of_a_data_set(kit):
+    check_component(RenderedFaces(path=kit, people=2, images_per_person=2))
 
 
 def test_another_seed_is_another_cohort(tmp_path):

@@ -12,7 +12,7 @@ from tests.ego import layouts as video_layouts
 from tests.face import layouts as face_layouts
 from tests.files import save
 
-BUILT_IN = [cls for cls, origin in registry().origins.items() if origin == "gazeflow"]
+BUILT_IN = [cls for cls, origin in registry().origins.items() if origin == "gazeflow" and cls.name != "rendered_faces"]
 DOWNLOADS = {name: write for write, name in (face_layouts.FORMS | video_layouts.FORMS).items()}
 SMALL = {"dinov2": {"size": 28}, "dinov3": {"size": 32}, "synthetic_ego": {"videos": 1, "seconds": 1}}
 

@@ -11,6 +11,7 @@ from gazeflow.face.nets.design import Design
 from gazeflow.face.nets.heads import Vector
 from gazeflow.face.nets.layers import error_head, standardised
 from gazeflow.face.nets.losses import gaze_angles
+from gazeflow.face.nets.signature import with_signature
 from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.face.uncertainty.contract import UncertaintyMethod
 from gazeflow.face.uncertainty.methods import Distilled
@@ -115,11 +116,12 @@ class DeployedStudent(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """To (pitch, yaw) (B, 2) and then, as far as the model has them, σ, expected error, cone and novelty (B,)."""
-        features = self.network.features(inputs)
+        network = self.network
+        features, signature = with_signature(network, inputs) if self.novelty else (network.features(inputs), None)
         outputs = [gaze_angles(self.network.gaze(features))]
         if self.calibration:
             sigma = self.network.sigma(features)
             outputs += [sigma, *self.calibration.apply(sigma)]
         if self.novelty:
-            outputs.append(self.novelty(features))
+            outputs.append(self.novelty(signature))
         return tuple(outputs)

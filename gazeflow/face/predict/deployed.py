@@ -23,14 +23,16 @@ _FRAMING = {
 }
 
 
-def stored_novelty(folder: Path, width: int) -> "Novelty | None":
-    from gazeflow.training.checkpoint import load_weights
+def stored_novelty(folder: Path) -> "Novelty | None":
+    from safetensors.torch import load_file
+
     from gazeflow.training.novelty import Novelty
 
     if not (folder / NOVELTY).exists():
         return None
-    novelty = Novelty(width)
-    load_weights(novelty, folder / NOVELTY)
+    fitted = load_file(folder / NOVELTY)
+    novelty = Novelty(len(fitted["mean"]))
+    novelty.load_state_dict(fitted)
     return novelty
 
 
@@ -41,7 +43,7 @@ def deployable(folder: Path, stored: FaceModel) -> Deployable:
         from gazeflow.face.nets.network import DeployedStudent, GazeNetwork
 
         network = GazeNetwork.stored(design, folder)
-        return DeployedStudent(network, stored.calibration, stored_novelty(folder, network.width)).eval()
+        return DeployedStudent(network, stored.calibration, stored_novelty(folder)).eval()
 
     inputs = {"crops" if each.name == "face" else each.name: each for each in design.student.sized_inputs()}
     metadata = {name: _described(each) for name, each in inputs.items()} | {

@@ -20,6 +20,8 @@ from gazeflow.predict.stages import Sample, Stage
 _MOST_REASONS = 3
 _MARGIN = 0.25
 """A cause must raise the expected error by this share of the usual one."""
+_UNUSUAL = 0.7
+"""In widths of the middle 60% of training values, beyond it. For a normal spread that is two deviations."""
 
 
 class Explainer:
@@ -37,24 +39,40 @@ class Explainer:
         except Exception as error:
             raise InputError(f"Cannot load the teacher in {folder}: {error}") from None
         self.reasons = declared(self.extractors)
+        self.on_landmarks = declared([each for each in self.extractors if each.needs_landmarks])
 
     def causes(self, seen: Observation) -> list[str]:
-        """Those that raise the teacher's expected error by a margin that matters, the largest first.
+        """Those that raise the teacher's expected error by a margin that matters.
 
         A factor counts only if its value is unusual for the training data, which also tells in which direction.
+        Faults of the whole image come first, since darkness and blur also upset all that is measured on landmarks.
         """
         values = dict(zip(self.reasons, measure(self.extractors, seen.image, seen.landmarks), strict=True))
         row = np.array([[values.get(name, np.nan) for name in self.factors]])
         typical = [known.get("typical_contribution", 0) for known in self.factors.values()]
         rises = self.teacher.contributions(row)[0] - typical
-        usual_error = self.teacher.predict(row)[0] - rises.sum()
-        causes: Counter[str | None] = Counter()
+        margin = _MARGIN * (self.teacher.predict(row)[0] - rises.sum())
+        of_image: dict[str, float] = {}
+        of_landmarks: dict[str, float] = {}
         for (name, known), value, rise in zip(self.factors.items(), row[0], rises, strict=True):
-            low, high = known["usual"]
-            if low is not None and not low <= value <= high and np.isfinite(value):
-                causes[self.reasons[name].low if value < low else self.reasons[name].high] += rise
-        named = [cause for cause, rise in causes.most_common() if cause and rise > _MARGIN * usual_error]
+            excess = _excess(value, *known["usual"])
+            cause = self.reasons[name].low if excess < 0 else self.reasons[name].high
+            if cause is None or abs(excess) < _UNUSUAL:
+                continue
+            if name in self.on_landmarks:
+                of_landmarks[cause] = of_landmarks.get(cause, 0) + rise
+            elif rise > 0 and rises.sum() > margin:
+                of_image[cause] = max(of_image.get(cause, 0), abs(excess))
+        named = sorted(of_image, key=of_image.__getitem__, reverse=True)
+        named += [cause for cause, rise in Counter(of_landmarks).most_common() if rise > margin]
         return named[:_MOST_REASONS] + ([NO_LANDMARKS] if seen.landmarks is None else [])
+
+
+def _excess(value: float, low: float | None, high: float | None) -> float:
+    """How far below (negative) or above the usual range a value lies, in widths of that range."""
+    if low is None or high is None or not np.isfinite(value):
+        return 0.0
+    return float(value - np.clip(value, low, high)) / max(high - low, 1e-9)
 
 
 class Explain(Stage):

@@ -12,6 +12,7 @@ from gazeflow.errors import InputError
 from gazeflow.face.evaluate.score import with_error
 from gazeflow.face.geometry.mesh import VITALS
 from gazeflow.face.nets.network import GazeNetwork
+from gazeflow.face.nets.signature import with_signature
 from gazeflow.face.options import CALIBRATION
 from gazeflow.face.predict.deployed import NOVELTY, stored_novelty
 from gazeflow.face.predict.stages import FACE_COLUMNS, with_gates
@@ -42,8 +43,9 @@ def trained(
     runner = Runner(how.design, how.compute)
     models, novelty = [runner.network(folder) for folder in networks], None
     if how.deployed:
-        novelty = Novelty(models[0].width)
-        novelty.fit(runner.training_features(models[0], material)[0])
+        signatures, _ = runner.training_features(models[0], material, signature=True)
+        novelty = Novelty(signatures.shape[1])
+        novelty.fit(signatures, mixed_units=True)
         save_weights(novelty, out / NOVELTY)
     method = _with_novelty(models[0], novelty) if novelty else _checked(how.method, models)
     torch.manual_seed(how.seed)
@@ -71,7 +73,7 @@ def stored(out: Path, sets: dict[str, Scored[Path]], model: Path, compute: Compu
         raise InputError(f"{model} only judges another model's gaze, and so has no errors of its own to score")
     runner = Runner(settings.design(), compute)
     network = runner.network(model)
-    novelty = stored_novelty(model, network.width)
+    novelty = stored_novelty(model)
     method = _with_novelty(network, novelty) if novelty else network
     _write(out, {name: _answers(runner, method, each, None) for name, each in sets.items()}, settings, stages)
 
@@ -89,8 +91,8 @@ def _checked(baseline: Baseline, models: list[GazeNetwork]) -> Pass:
 
 def _with_novelty(network: GazeNetwork, novelty: Novelty) -> Pass:
     def method(inputs: Any) -> list[torch.Tensor]:
-        features = network.features(inputs)
-        return [network.gaze(features), network.sigma(features), novelty.to(features.device)(features)]
+        features, signature = with_signature(network, inputs)
+        return [network.gaze(features), network.sigma(features), novelty.to(features.device)(signature)]
 
     return method
 

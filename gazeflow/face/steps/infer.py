@@ -13,6 +13,7 @@ from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector, t
 from gazeflow.face.nets.contract import Student
 from gazeflow.face.nets.design import Design
 from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
+from gazeflow.face.nets.signature import with_signature
 from gazeflow.face.steps.records import Material
 from gazeflow.face.steps.stores import input_stores, labels_of, read_samples, rotations_of
 from gazeflow.progress import track
@@ -52,14 +53,16 @@ class Runner:
         gaze = gaze * [-1, 1, 1] if mirrored else gaze
         return [to_angles(turned(gaze, rotations_of(inputs, rows), back=True)), *others]
 
-    def training_features(self, network: GazeNetwork, material: Material[Path]) -> tuple[torch.Tensor, torch.Tensor]:
-        """The features (N, width) and errors (N,) of evenly spaced training samples."""
+    def training_features(
+        self, network: GazeNetwork, material: Material[Path], signature: bool = False
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features (N, width), or the signatures, and errors (N,) of evenly spaced training samples."""
         samples = read_samples(material.samples, "train")
         samples = samples.gather_every(1 + samples.height // _FITTED_SAMPLES)
 
         def with_features(inputs: Any) -> list[torch.Tensor]:
-            features = network.features(inputs)
-            return [network.gaze(features), features]
+            features, whole = with_signature(network, inputs)
+            return [network.gaze(features), whole if signature else features]
 
         gaze, features = self.run(with_features, material.copies[0].inputs, samples["row"].to_numpy())
         return torch.from_numpy(features).float(), torch.from_numpy(angular_error(gaze, labels_of(samples))).float()

@@ -19,6 +19,7 @@ class RenderedFaces(FaceDataset):
 
     name = "rendered_faces"
     generated = True
+    costly = True
 
     path: Path
     """A checkout of github.com/ICT-VGL/ICT-FaceKit."""
