@@ -23,6 +23,8 @@ def test_an_installed_package_works_outside_the_checkout(tmp_path, source):
     run("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", package)
     assert run("-c", "import gazeflow; print(gazeflow.__file__)").startswith(str(tmp_path))
     assert Path("site/gazeflow/py.typed").exists()
+    run("site/bin/gazeflow", "predict", "webcam", tiny.ROOT / "docs/images/faces.jpg", "--out", "gaze.csv")
+    assert "True" in Path("gaze.csv").read_text().title()
     run("site/bin/gazeflow", "init")
     run("site/bin/gazeflow", "run", "specs/fiud.yaml", *tiny.sets(tiny.face()))
     run("site/bin/gazeflow", "new-plugin", "idea", "--kind", "mask")

@@ -61,7 +61,7 @@ class Loss(Options):
     """The auxiliary head's squared distance from the true error, in stage 2."""
     rank_errors: Weight = 0.0
     """The ranking of σ by the true errors. Beyond the paper."""
-    likelihood: Weight = 0.0
+    likelihood: Weight = 1.0
     """The negative log-likelihood of the true error under σ. Beyond the paper."""
     margin: float = Field(default=0.1, ge=0)
     """Of both ranking terms, in `unit_deg`."""
@@ -82,8 +82,8 @@ class Distillation(Options):
     """Degraded copies of the data. The teacher learns from them what faults cost, and stage 2 trains on them too."""
     degrade: Degrade = Degrade()
     """The faults in those copies."""
-    model_factors: bool = False
-    """Give the teacher two more factors: the gaze model's disagreement under mirroring, and its angle off axis."""
+    model_factors: bool = True
+    """Give the teacher the gaze model's disagreement under mirroring, and its angle off axis. Not with `gaze_model`."""
     spread: int = Field(default=0, ge=0, le=50)
     """From 2 up: also give the teacher the spread of an ensemble of this many gaze models."""
     cross_fit: int = Field(default=0, ge=0, le=20)

@@ -113,7 +113,7 @@ class FiudSpec(Spec):
 
     def _method_conflicts(self) -> Conflicts:
         settings, methods = self.distillation, self.methods
-        needs_own_gaze = settings.model_factors or settings.spread or settings.cross_fit
+        needs_own_gaze = settings.spread or settings.cross_fit
         if self.gaze_model and (self.test_data or self.test_faults or needs_own_gaze or list(methods) != ["fiud"]):
             yield (
                 "gaze_model",

@@ -120,8 +120,9 @@ def test_bundled_specs_are_valid_and_fit_the_schema(cli):
     validator = jsonschema.Draft202012Validator(json.loads(cli("schema").stdout))
     for path in BUNDLED:
         validator.validate(YAML(typ="safe").load(path))
-        needs_data = path.parent.name in ("paper", "examples")
+        needs_data = path.parent.name in ("paper", "models", "examples")
         keys = ["data", *(f"test_data.{name}" for name in YAML(typ="safe").load(path).get("test_data", ()))]
+        keys += ["calibration_data"] * (path.parent.name == "models")
         cli("validate", path, *tiny.sets({f"{key}.path": "." for key in keys if needs_data}))
     for wrong in (
         {"recipe": "fiud", "teacher": "xgboost"},
