@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 from unittest.mock import patch
 
@@ -7,6 +9,7 @@ import pytest
 import gazeflow
 from gazeflow.plugin.registry import registry
 from tests import tiny
+from tests.webcam import Webcam
 
 
 def pytest_runtest_setup(item):
@@ -42,6 +45,33 @@ def real_data():
     if not os.environ.get("GAZEFLOW_TEST_DATA"):
         pytest.skip("needs GAZEFLOW_TEST_DATA")
     return Path(os.environ["GAZEFLOW_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def _xvfb():
+    if not shutil.which("Xvfb"):
+        pytest.skip("needs Xvfb")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1080x24", "-nolisten", "tcp", "-noreset"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
+
+
+@pytest.fixture
+def display(_xvfb, monkeypatch):
+    """A virtual screen of 1920×1080."""
+    monkeypatch.setenv("DISPLAY", _xvfb)
+    return _xvfb
+
+
+@pytest.fixture
+def camera(monkeypatch):
+    """Call it with RGB frames to plug in a camera that shows them at 30 a second, over and over."""
+
+    def plug_in(frames):
+        monkeypatch.setattr("cv2.VideoCapture", lambda index: Webcam(frames))
+
+    return plug_in
 
 
 @pytest.fixture

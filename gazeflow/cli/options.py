@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import os
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +30,27 @@ plugin_files = click.option(
     metavar="FILE.py",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Load components from a Python file. Repeatable.",
+)
+
+
+class _Size(click.ParamType):
+    name = "WIDTHxHEIGHT"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, int]:
+        if not (found := re.fullmatch(r"\s*([1-9]\d{0,4})\s*[xX×*,]\s*([1-9]\d{0,4})\s*", value)):
+            self.fail(f"{value!r} is not a size in pixels, such as 1920x1080", param, ctx)
+        return int(found[1]), int(found[2])
+
+
+SIZE = _Size()
+camera_size = click.option(
+    "--camera-size", type=SIZE, metavar="WxH", help="Ask the camera for this size, such as 1280x720."
+)
+runtime = click.option(
+    "--runtime",
+    metavar="NAME",
+    default="auto",
+    help="Such as float32 or onnx. The default is the fastest that passed its check on validation data.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results at --out.")
 changes_spec = _all_of(

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from gazeflow.cli.options import overwrite, plugin_files
+from gazeflow.cli.options import camera_size, overwrite, plugin_files, runtime
 from gazeflow.progress import printable
 
 _FILE = click.Path(path_type=Path)
@@ -12,8 +12,19 @@ _FILE = click.Path(path_type=Path)
 @click.command("predict")
 @click.argument("model", type=_FILE)
 @click.argument("source", metavar="INPUT", type=click.Path())
-@click.option("--out", required=True, type=_FILE, metavar="FILE", help="The table: .csv or .parquet.")
+@click.option(
+    "--out",
+    type=_FILE,
+    metavar="FILE",
+    help="The table: .csv or .parquet. `-`, or no output at all, prints JSON lines.",
+)
 @click.option("--overlay", type=_FILE, metavar="FILE", help="Also draw the results: an image, a folder or a video.")
+@click.option("--show", is_flag=True, help="Draw the results in a window. Escape closes it.")
+@click.option(
+    "--events", type=_FILE, metavar="FILE", help="Also write fixations, saccades and blinks: .csv or .parquet."
+)
+@click.option("--profile", type=_FILE, metavar="FILE", help="One person's correction and screen, from `calibrate`.")
+@click.option("--smooth", is_flag=True, help="Steady the gaze between saccades.")
 @click.option("--max-error", type=click.FloatRange(0), metavar="DEG", help="Reject faces expected to err by more.")
 @click.option(
     "--keep", type=click.FloatRange(0, 1, min_open=True), metavar="SHARE", help="Keep the most trusted faces."
@@ -27,31 +38,23 @@ _FILE = click.Path(path_type=Path)
     help="The rate of a folder of frames, or of a video without timestamps.",
 )
 @click.option("--frames", type=click.IntRange(1), help="Stop after this many frames.")
-@click.option(
-    "--runtime",
-    metavar="NAME",
-    default="auto",
-    help="Such as float32 or onnx. The default is the fastest that passed its check on validation data.",
-)
+@camera_size
+@runtime
 @plugin_files
 @overwrite
-def command(
-    model: Path,
-    source: str,
-    out: Path,
-    overlay: Path | None,
-    frames: int | None,
-    runtime: str,
-    plugins: tuple[Path, ...],
-    overwrite: bool,
-    **request: Any,
-) -> None:
-    """Run a trained model on an image, a folder of images, a video, or a camera such as camera:0."""
+def command(model: Path, source: str, **options: Any) -> None:
+    """Run a model on an image, a folder of images, a video, or a camera such as camera:0.
+
+    MODEL is a run folder, or `webcam` for the model that comes with gazeflow.
+    """
     from gazeflow.models.load import load
-    from gazeflow.predict.command import predict
+    from gazeflow.predict.command import Outputs, predict
     from gazeflow.predict.predictor import Request
     from gazeflow.predict.sources import Source
 
-    frames_in = Source(source, frames)
-    predictor = load(model, runtime=runtime, plugins=plugins)
-    click.echo(printable(predict(predictor, frames_in, Request(**request), out, overlay, overwrite)))
+    frames = Source(source, options.pop("frames"), camera_size=options.pop("camera_size"))
+    outputs = Outputs(*map(options.pop, Outputs._fields))
+    if not (outputs.out or outputs.overlay or outputs.events or outputs.show):
+        outputs = outputs._replace(out=Path("-"))
+    predictor = load(model, runtime=options.pop("runtime"), plugins=options.pop("plugins"))
+    click.echo(printable(predict(predictor, frames, Request(**options), outputs)), err=outputs.streams)

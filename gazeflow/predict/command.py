@@ -1,20 +1,24 @@
-"""Runs a model over a source, into a table and an overlay."""
+"""Runs a model over a source, into a table, a stream, an overlay, events or a window."""
 
 import math
 import tempfile
 import time
 from array import array
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from gazeflow.errors import InputError, warn
+from gazeflow.media.window import Window
+from gazeflow.predict.events import event_columns
 from gazeflow.predict.predictor import Annotated, Predictor, Request
 from gazeflow.predict.sources import NOT_AN_IMAGE, Source
-from gazeflow.predict.writers import OverlayWriter, Rows, keep_as_partial, staged
+from gazeflow.predict.writers import Lines, OverlayWriter, Rows, keep_as_partial, save_table, staged
 from gazeflow.progress import say, track
 
 _RANGES = {
@@ -33,59 +37,111 @@ def table(predictor: Predictor, source: Source, request: Request) -> pl.DataFram
         return job.rows.scan().collect()
 
 
-def predict(
-    predictor: Predictor, source: Source, request: Request, out: Path, overlay: Path | None, overwrite: bool
-) -> str:
+def events_table(predictor: Predictor, request: Request) -> pl.DataFrame:
+    """The events that the request has gathered."""
+    signal = predictor.signal(request)
+    assert signal
+    return pl.DataFrame(request.events, schema=event_columns(signal)).fill_nan(None).sort("start", "track", "end")
+
+
+class Outputs(NamedTuple):
+    out: Path | None = None
+    """The table. `-` prints JSON lines."""
+    overlay: Path | None = None
+    events: Path | None = None
+    show: bool = False
+    overwrite: bool = False
+
+    @property
+    def streams(self) -> bool:
+        return self.out == Path("-")
+
+    def check(self, source: Source) -> None:
+        paths = [path.resolve() for path in (source.path, self.out, self.overlay, self.events) if path]
+        if len(set(paths)) < len(paths):
+            raise InputError("The input, --out, --overlay and --events must be different files")
+        for option, path in (("--out", None if self.streams else self.out), ("--events", self.events)):
+            if path and path.suffix.lower() not in (".csv", ".parquet"):
+                raise InputError(f"{option} must end in .csv or .parquet, and is {path.name}")
+        # An earlier table that lies among the images is no input.
+        source.problems = {key: each for key, each in source.problems.items() if each.path.resolve() not in paths}
+
+
+def predict(predictor: Predictor, source: Source, request: Request, outputs: Outputs) -> str:
     """Returns a line that says what was done. If it is stopped part way, a note on the exception says what is kept."""
-    paths = [path.resolve() for path in (source.path, out, overlay) if path]
-    if len(set(paths)) < len(paths):
-        raise InputError("The input, --out and --overlay must be three different files")
-    if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--out must end in .csv or .parquet, and is {out.name}")
-    # An earlier table that lies among the images is no input.
-    source.problems = {key: each for key, each in source.problems.items() if each.path.resolve() != out.resolve()}
+    outputs.check(source)
+    request = replace(request, events=[] if outputs.events else None)
+    targets = {"rows": None if outputs.streams else outputs.out, "events": outputs.events, "overlay": outputs.overlay}
     with ExitStack() as stack:
-        job = stack.enter_context(_job(predictor, source, request))
-        written = stack.enter_context(staged(out, overwrite))
-        drawing = OverlayWriter(stack.enter_context(staged(overlay, overwrite)), source) if overlay else None
+        job = stack.enter_context(_job(predictor, source, request, outputs.streams))
+        paths = {name: stack.enter_context(staged(path, outputs.overwrite)) for name, path in targets.items() if path}
+        drawing = OverlayWriter(paths["overlay"], source) if outputs.overlay else None
+        window = stack.enter_context(closing(Window("gazeflow"))) if outputs.show else None
         advice = "" if predictor.runtime == "float32" else " `--runtime float32` gives the evaluation's exact numbers."
         say(f"Runtime: {predictor.runtime}.{advice}")
-        try:
-            # Ctrl-C is how a camera is stopped. Half of a file's results must not pass for all of them.
-            with suppress(KeyboardInterrupt) if source.kind == "camera" else nullcontext():
-                for annotated in track(job.answers(), "predicting", source.length):
-                    if drawing:
-                        drawing.write(annotated)
-            job.save(written)
+
+        def save() -> None:
+            job.finish()
+            if "rows" in paths:
+                job.rows.save(paths["rows"])
+            if "events" in paths:
+                save_table(events_table(predictor, request).lazy(), paths["events"])
             if drawing:
                 drawing.close()
+
+        try:
+            _play(job, drawing, window)
+            save()
         except BaseException as error:
             if job.milliseconds:
-                job.save(written)
-                error.add_note(f"The rows of the first {job.frames} are kept in {keep_as_partial(written, out)}.")
-                if drawing:
-                    drawing.close()
-                if overlay and drawing and drawing.path.exists():
-                    error.add_note(f"The overlay so far is kept in {keep_as_partial(drawing.path, overlay)}.")
+                save()
+                for name, path in paths.items():
+                    if path.exists() and (target := targets[name]):
+                        kept = keep_as_partial(path, target)
+                        verb = "is" if name == "overlay" else "are"
+                        error.add_note(f"The {name} of the first {job.frames} {verb} kept in {kept}.")
             elif isinstance(error, KeyboardInterrupt):
                 error.add_note("No frame had been answered, so nothing was written.")
             raise
+    written = " and ".join(str(path) for path in targets.values() if path)
+    done = f"{len(job.milliseconds):,} frame{'s' * (len(job.milliseconds) > 1)}{f' to {written}' if written else ''}"
     if len(job.milliseconds) == 1:
-        return f"1 frame to {out}."
+        return f"{done}."
     # The first frame also pays for starting up.
     median, slow = np.percentile(job.milliseconds[1:], [50, 95])
-    return f"{job.frames} to {out}, in {median:.1f} ms each (median; 95th percentile {slow:.1f} ms)."
+    return f"{done}, in {median:.1f} ms each (median; 95th percentile {slow:.1f} ms)."
+
+
+def _play(job: "_Job", drawing: OverlayWriter | None, window: Window | None) -> None:
+    """Ctrl-C or closing the window is how a camera is stopped. Half of a file's results must not pass for all."""
+    source, began = job.source, None
+    with suppress(KeyboardInterrupt) if source.kind == "camera" else nullcontext(), closing(job.answers()) as answers:
+        for annotated in track(answers, "predicting", source.length):
+            drawn = annotated.draw() if drawing or window else annotated.frame.pixels
+            if drawing:
+                drawing.write(annotated, drawn)
+            if window:
+                if source.kind != "camera" and (due := annotated.frame.time_s) is not None:
+                    began = began or time.monotonic() - due
+                    time.sleep(min(max(began + due - time.monotonic(), 0), 1))
+                window.show(drawn)
+                if window.closed:
+                    raise KeyboardInterrupt
+    if window and source.kind == "image":
+        window.wait()
 
 
 class _Job:
     """One pass of a model over a source, and the rows that it has given so far."""
 
-    def __init__(self, predictor: Predictor, source: Source, request: Request, scratch: Path) -> None:
+    def __init__(self, predictor: Predictor, source: Source, request: Request, scratch: Path, streams: bool) -> None:
         _check_numbers(request)
         source.fps = request.fps or source.fps
         self.predictor, self.source, self.request = predictor, source, request
         columns = {"source": str, "frame": int, "time": float, **predictor.columns(request)}
-        self.rows = Rows(columns | ({"problem": str} if source.several_images else {}), scratch)
+        columns |= {"problem": str} if source.several_images else {}
+        self.rows = Rows(columns, scratch)
+        self._add = Lines(columns).add if streams else self.rows.add
         self.milliseconds = array("f")
         self._finished = False
 
@@ -93,19 +149,15 @@ class _Job:
     def frames(self) -> str:
         return "frame" if len(self.milliseconds) == 1 else f"{len(self.milliseconds):,} frames"
 
-    def answers(self) -> Iterator[Annotated]:
+    def answers(self) -> Generator[Annotated, None, None]:
         started = time.perf_counter()
         for annotated in self.predictor.annotate(self.source, self.request):
             frame, taken_s = annotated.frame, time.perf_counter() - started
             place = {"source": frame.name, "frame": frame.number, "time": frame.time_s}
-            self.rows.add(place | row for row in annotated.rows)
+            self._add(place | row for row in annotated.rows)
             self.milliseconds.append(1000 * taken_s)
             yield annotated
             started = time.perf_counter()
-
-    def save(self, path: Path) -> None:
-        self.finish()
-        self.rows.save(path)
 
     def finish(self) -> None:
         """Give each file that had no answer its row."""
@@ -113,7 +165,7 @@ class _Job:
             return
         self._finished = True
         problems = list(self.source.problems.values())
-        self.rows.add({"source": each.name, "frame": each.number, "problem": each.reason} for each in problems)
+        self._add({"source": each.name, "frame": each.number, "problem": each.reason} for each in problems)
         for problem in problems:
             if problem.detail:
                 warn(problem.detail)
@@ -124,9 +176,9 @@ class _Job:
 
 
 @contextmanager
-def _job(predictor: Predictor, source: Source, request: Request) -> Iterator[_Job]:
+def _job(predictor: Predictor, source: Source, request: Request, streams: bool = False) -> Iterator[_Job]:
     with tempfile.TemporaryDirectory(prefix="gazeflow-rows-") as scratch:
-        yield _Job(predictor, source, request, Path(scratch))
+        yield _Job(predictor, source, request, Path(scratch), streams)
 
 
 def _check_numbers(request: Request) -> None:

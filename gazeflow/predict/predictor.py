@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gazeflow.errors import warn
+from gazeflow.errors import InputError, warn
 from gazeflow.models.stored import StoredModel
+from gazeflow.predict.events import Events
 from gazeflow.predict.stages import Pipeline, Sample, Stage, columns_after
+from gazeflow.predict.steady import Signal, Smooth
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,6 +53,16 @@ class Request:
     calibration: Path | None = None
     crops: bool | None = None
     fps: float | None = None
+    profile: Path | None = None
+    smooth: bool = False
+    events: list[Row] | None = None
+    """A list to gather fixations, saccades and blinks in."""
+
+    @classmethod
+    def of(cls, **options: Any) -> "Request":
+        """From a Python caller's options, whose paths may be text."""
+        options |= {name: Path(options[name]) for name in ("calibration", "profile") if options.get(name)}
+        return cls(**options)
 
 
 class Predictor(ABC):
@@ -68,11 +81,27 @@ class Predictor(ABC):
 
     def stages(self, request: Request) -> list[Stage]:
         """Those of the spec. A recipe adds its own for the request's options."""
-        return self._stored_stages
+        return [*self._stored_stages, *self.in_time(request)]
+
+    def signal(self, request: Request) -> Signal | None:
+        """The columns that hold the gaze, for smoothing and events."""
+        return None
+
+    def in_time(self, request: Request) -> list[Stage]:
+        """The stages for `events` and `smooth`. Events come first, since they measure the jitter."""
+        if request.events is None and not request.smooth:
+            return []
+        if not (signal := self.signal(request)):
+            raise InputError("This model gives no gaze for --smooth or --events to follow")
+        events = [] if request.events is None else [Events(signal=signal, found=request.events)]
+        return [*events, *([Smooth(signal=signal)] if request.smooth else [])]
 
     def settle(self, source: "Source", request: Request) -> Request:
         """The request, with any option that depends on the whole input worked out."""
         return request
+
+    def is_timed(self, source: "Source") -> bool:
+        return source.timed
 
     def empty_row(self, frame: Frame, request: Request) -> Row:
         """For a frame without a sample."""
@@ -111,6 +140,8 @@ class Predictor(ABC):
 
     def annotate(self, source: "Source", request: Request) -> Iterator[Annotated]:
         """Each frame's rows, and a function that draws them. It ends with a count of the answers not to be trusted."""
+        if (request.smooth or request.events is not None) and not self.is_timed(source):
+            raise InputError("--smooth and --events need a video, a camera, or a folder of frames with --fps")
         counts, total = Counter[str](), 0
         for annotated in self.answered(source, self.settle(source, request)):
             total += len(annotated.samples)
@@ -131,11 +162,17 @@ class Predictor(ABC):
                 rows = [sample.values for sample in samples] or [self.empty_row(frame, request)]
                 yield Annotated(frame, rows, partial(self.draw, frame.pixels, rows, samples), samples)
 
-        for frame in source:
-            samples = answer(frame)
-            waiting.append((frame, samples))
-            pipeline.push(samples, samples[0].time_s if samples else frame.time_s)
-            yield from ready()
+        try:
+            for frame in source:
+                samples = answer(frame)
+                waiting.append((frame, samples))
+                pipeline.push(samples, samples[0].time_s if samples else frame.time_s)
+                yield from ready()
+        except (KeyboardInterrupt, GeneratorExit):
+            # The events under way end here. A stage that was stopped in mid-step may have lost its sample.
+            with suppress(InputError):
+                pipeline.finish()
+            raise
         pipeline.finish()
         yield from ready()
 
@@ -144,7 +181,15 @@ class Predictor(ABC):
         from gazeflow.predict.command import table
         from gazeflow.predict.sources import Source
 
-        return table(self, Source(source, frames), Request(**options))
+        return table(self, Source(source, frames), Request.of(**options))
+
+    def events(self, source: Any, *, frames: int | None = None, **options: Any) -> "pl.DataFrame":
+        """What `gazeflow predict --events` would write."""
+        from gazeflow.predict.command import events_table, table
+        from gazeflow.predict.sources import Source
+
+        table(self, Source(source, frames), request := Request.of(events=[], **options))
+        return events_table(self, request)
 
     def evaluate(self, data: Any, **options: Any) -> "Result":
         """As `gazeflow evaluate`: `data` is a table or a spec, and the options are those of `gazeflow.run`."""

@@ -1,19 +1,18 @@
 """What a model is run on: an image, a folder or a batch of images, a video or a camera."""
 
 import re
-import time
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from gazeflow.errors import InputError
 from gazeflow.media import images, video
+from gazeflow.media.camera import camera_frames
 from gazeflow.media.files import files_under
 from gazeflow.media.images import Picture
 from gazeflow.predict.predictor import Frame
@@ -39,10 +38,16 @@ class Source:
 
     kind: Literal["image", "folder", "batch", "video", "camera"]
 
-    def __init__(self, given: Picture | Iterable[Picture], limit: int | None = None, fps: float | None = None) -> None:
+    def __init__(
+        self,
+        given: Picture | Iterable[Picture],
+        limit: int | None = None,
+        fps: float | None = None,
+        camera_size: tuple[int, int] | None = None,
+    ) -> None:
         if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
             raise InputError(f"The number of frames must be a whole number above 0, not {limit!r}")
-        self.limit = limit
+        self.limit, self.camera_size = limit, camera_size
         self.fps = fps
         """The rate of frames that have no times of their own. With it, a folder or a batch is one video."""
         self.path = Path(given) if isinstance(given, str | PathLike) else None
@@ -56,6 +61,8 @@ class Source:
             self.kind, self.files = "image", [given]
         else:
             self.kind, self.files = "batch", list(islice(given, limit))
+        if camera_size and self.kind != "camera":
+            raise InputError("--camera-size is for a camera, such as camera:0")
 
     def _open(self, path: Path, given: str) -> None:
         if not path.exists() and given and (camera := re.fullmatch(r"(?:camera:?)?(\d*)", given)):
@@ -80,6 +87,11 @@ class Source:
     @property
     def moving(self) -> bool:
         return self.kind in ("video", "camera")
+
+    @property
+    def timed(self) -> bool:
+        """Whether its frames have times."""
+        return self.moving or bool(self.several_images and self.fps)
 
     @property
     def several_images(self) -> bool:
@@ -122,20 +134,8 @@ class Source:
                 self.problems[name, number] = Problem(Path(picture), name, number, "unreadable image", str(error))
 
     def _camera(self) -> Iterator[Frame]:
-        capture, started = cv2.VideoCapture(self.camera), None
-        try:
-            for number in count():
-                found, pixels = capture.read()
-                if not found and number:
-                    return
-                if not found:
-                    raise InputError(f"Camera {self.camera} gives no picture")
-                started = started or time.monotonic()
-                yield Frame(
-                    f"camera:{self.camera}", number, time.monotonic() - started, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-                )
-        finally:
-            capture.release()
+        for number, (seconds, pixels) in enumerate(camera_frames(self.camera, self.camera_size)):
+            yield Frame(f"camera:{self.camera}", number, seconds, pixels)
 
 
 def _is_still(path: Path) -> bool:

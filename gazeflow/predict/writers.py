@@ -1,12 +1,16 @@
 """The outputs of `predict` and `export`. Each is written beside its place, and moved there when it is whole."""
 
+import json
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import av
+import numpy as np
 import polars as pl
 from PIL import Image
 
@@ -75,12 +79,33 @@ class Rows:
         return pl.scan_parquet([*self._pieces, self._pack()], glob=False, hive_partitioning=False)
 
     def save(self, path: Path) -> None:
-        # Polars cannot open a path that is not UTF-8.
-        with path.open("wb") as file:
-            if path.suffix.lower() == ".csv":
-                without_formulas(self.scan()).sink_csv(file)
-            else:
-                self.scan().sink_parquet(file)
+        save_table(self.scan(), path)
+
+
+def save_table(table: pl.LazyFrame, path: Path) -> None:
+    # Polars cannot open a path that is not UTF-8.
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".csv":
+            without_formulas(table).sink_csv(file)
+        else:
+            table.sink_parquet(file)
+
+
+class Lines:
+    """Prints each row as a line of JSON, as soon as its frame is answered."""
+
+    def __init__(self, columns: dict[str, type]) -> None:
+        self.columns = columns
+
+    def add(self, rows: Iterable[Row]) -> None:
+        lines = [json.dumps({name: _plain(row.get(name), kind) for name, kind in self.columns.items()}) for row in rows]
+        if lines:
+            print("\n".join(lines), flush=True)
+
+
+def _plain(value: Any, kind: type) -> Any:
+    """JSON has no NaN, and knows none of NumPy's types."""
+    return None if value is None or (kind is float and not math.isfinite(value)) else kind(value)
 
 
 class OverlayWriter:
@@ -97,8 +122,8 @@ class OverlayWriter:
         self.path, self.source = path, source
         self.video = VideoWriter(path) if source.moving else None
 
-    def write(self, annotated: Annotated) -> None:
-        path, drawn = self.path, annotated.draw()
+    def write(self, annotated: Annotated, drawn: np.ndarray) -> None:
+        path = self.path
         if self.source.kind == "folder":
             name = annotated.frame.name
             path /= name if Path(name).suffix.lower() in WRITABLE else f"{name}.jpg"

@@ -144,9 +144,8 @@ def test_a_damaged_or_newer_model_gets_a_message(cli, face_run, photos):
     assert not Path("a.csv").exists()
 
 
-def test_a_camera_is_read_through_opencv(cli, face_run, monkeypatch):
-    clip, capture = video(Path("in.mp4"), [pixels for _, pixels in drawn_faces(1, 5)]), cv2.VideoCapture
-    monkeypatch.setattr(cv2, "VideoCapture", lambda number: capture(str(clip)))
+def test_a_camera_is_read_through_opencv(cli, face_run, camera):
+    camera([pixels for _, pixels in drawn_faces(1, 1)])
     cli("predict", face_run, "camera:0", "--out", "out.csv", "--frames", 3, "--keep", 0.5)
     assert pl.read_csv("out.csv").select("source", "frame", "face").rows() == [("camera:0", n, 0) for n in range(3)]
 

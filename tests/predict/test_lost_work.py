@@ -4,7 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import cv2
 import numpy as np
 import polars as pl
 import pytest
@@ -41,9 +40,9 @@ def test_ctrl_c_claims_nothing_when_nothing_is_kept(cli, model):
     assert list(Path().iterdir()) == [clip]
 
 
-def test_ctrl_c_is_how_a_camera_ends(cli, model, monkeypatch):
-    clip, capture, model.failures = video(Path("a.mp4"), 9), cv2.VideoCapture, {4: ctrl_c}
-    monkeypatch.setattr(cv2, "VideoCapture", lambda number: capture(str(clip)))
+def test_ctrl_c_is_how_a_camera_ends(cli, model, camera):
+    camera([np.zeros((48, 64, 3), np.uint8)])
+    model.failures = {4: ctrl_c}
     cli("predict", "model", "camera:0", "--out", "out.csv")
     assert pl.read_csv("out.csv").height == 4
 

@@ -15,7 +15,11 @@ from gazeflow.media.draw import PREDICTED
 from gazeflow.predict.predictor import Frame, Predictor, Request, Row
 from gazeflow.predict.sources import Source
 from gazeflow.predict.stages import Sample
+from gazeflow.predict.steady import Signal
 from gazeflow.progress import say
+
+_SMALLEST_JUMP = 0.025
+"""Of the frame: 1.5° of a 60° view."""
 
 
 class EgoPredictor(Predictor):
@@ -23,14 +27,20 @@ class EgoPredictor(Predictor):
         self.stored = EgoModel.at(folder)
         super().__init__(folder, deployable(folder, self.stored), runtime)
 
-    def stream(self) -> EgoStream:
+    def stream(self, smooth: bool = False) -> EgoStream:
         """For the frames of one video or camera. Several streams can share this model."""
-        return EgoStream(self.network, self.stored, self.stages(Request()))
+        return EgoStream(self.network, self.stored, self.stages(Request(smooth=smooth)))
 
     def own_columns(self, request: Request) -> dict[str, type]:
-        if request != Request(fps=request.fps):
-            raise InputError("--max-error, --keep, --explain, --calibration and --crops are for face models")
+        if request != Request(fps=request.fps, smooth=request.smooth, events=request.events):
+            raise InputError("--max-error, --keep, --explain, --calibration, --profile and --crops are for face models")
         return EGO_COLUMNS
+
+    def signal(self, request: Request) -> Signal:
+        return Signal(["x", "y"], _SMALLEST_JUMP, doubt="confidence", inverse=True)
+
+    def is_timed(self, source: Source) -> bool:
+        return source.kind != "image"
 
     def answerer(self, source: Source, request: Request) -> Callable[[Frame], list[Sample]]:
         if self.stored.generated_data:

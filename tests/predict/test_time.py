@@ -1,0 +1,77 @@
+"""Smoothing and events, on a gaze whose course is known."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import gazeflow
+from gazeflow.predict.events import Events
+from gazeflow.predict.stages import after_stages
+from gazeflow.predict.steady import Signal, Smooth
+
+SIGNAL = Signal(["x", "y"], 1.0, doubt="doubt")
+
+
+def passed(stage, points, rate=30, **columns):
+    rows = [{"x": x, "y": y, "doubt": 1.0, "rejected": False, "blink": False} for x, y in np.asarray(points).tolist()]
+    for name, values in columns.items():
+        for number, value in values.items():
+            rows[number][name] = value
+    after_stages([stage], rows, np.arange(len(rows)) / rate)
+    return np.array([(row["x"], row["y"]) for row in rows])
+
+
+@pytest.mark.parametrize("noise", [0.2, 1.0])
+def test_smoothing_halves_jitter_and_follows_a_saccade_a_frame_late(noise):
+    true = np.repeat([[0, 0], [12, 5], [-3, 9], [8, -8]], 30, axis=0)
+    given = true + np.random.default_rng(0).normal(0, noise, true.shape)
+    miss = np.linalg.norm(passed(Smooth(signal=SIGNAL), given) - true, axis=1).reshape(4, 30)
+    assert miss[:, 5:].mean() < 0.5 * np.linalg.norm(given - true, axis=1).mean()
+    assert miss[:, 1].max() < 4 * noise
+
+
+def test_a_doubted_frame_counts_less_and_a_rejected_or_lone_one_not_at_all():
+    given = np.array([[0, 0]] * 10 + [[0.9, 0]] + [[0, 0]] * 3)
+    plain, doubted = (passed(Smooth(signal=SIGNAL), given, doubt={10: doubt})[10, 0] for doubt in (1, 4))
+    assert 0 < doubted < plain / 10
+    assert not passed(Smooth(signal=SIGNAL), given, rejected={10: True})[11:].any()
+    assert not passed(Smooth(signal=SIGNAL), 30 * given).any()
+
+
+def test_smoothing_keeps_up_with_a_pursuit():
+    true = np.c_[np.arange(90) / 3, np.zeros(90)]
+    assert np.abs(passed(Smooth(signal=SIGNAL), true) - true).max() < 1.5
+
+
+def test_events():
+    found, given = [], np.repeat([[0, 0], [3, 2], [8, 6], [-5, 0]], [10, 1, 15, 10], axis=0)
+    closed = dict.fromkeys(range(22, 26), True)
+    passed(Events(signal=SIGNAL, found=found), given, rate=20, blink=closed, rejected=closed)
+    events = pl.DataFrame(found).sort("start")
+    assert events.select("event", (20 * pl.col("start", "end")).round()).rows() == [
+        ("fixation", 0, 9),
+        ("saccade", 9, 11),
+        ("fixation", 11, 21),
+        ("blink", 22, 26),
+        ("fixation", 26, 35),
+    ]
+    assert events["amplitude"][1] == pytest.approx(10)
+    assert events.select("x", "y").row(2) == pytest.approx((8, 6))
+
+
+def test_ego_gaze_is_smoothed_and_has_events(cli, ego_run, videos):
+    clip, model = next(videos.parent.rglob("*.mp4")), gazeflow.load(ego_run)
+    cli("predict", ego_run, clip, "--out", "smooth.csv", "--smooth", "--events", "events.csv")
+    steps = [table["x"].diff().abs().median() for table in (pl.read_csv("smooth.csv"), model.table(clip))]
+    assert steps[0] < steps[1]
+    events = pl.read_csv("events.csv")
+    assert events["event"].to_list() == model.events(clip)["event"].to_list()
+    assert events.filter(event="fixation")["x"].is_between(0, 1).all()
+    assert "fixation" in events["event"]
+
+
+def test_still_images_have_no_time_to_smooth_over(cli, photos):
+    assert "--fps" in cli("predict", "webcam", photos.parent, "--smooth", status=2).stderr
+    assert not list(Path().glob("*.csv"))
