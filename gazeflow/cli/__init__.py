@@ -11,8 +11,8 @@ from gazeflow.errors import InputError, RunError
 from gazeflow.progress import say, saying_warnings
 
 _COMMANDS = [
-    "run", "ablate", "evaluate", "compare", "validate", "plan", "inspect", "predict", "score", "export",
-    "import-weights", "plugins", "schema", "cache", "init", "new-plugin",
+    "run", "ablate", "evaluate", "compare", "validate", "plan", "inspect", "predict", "calibrate", "score",
+    "export", "import-weights", "plugins", "schema", "cache", "init", "new-plugin",
 ]  # fmt: skip
 _RESUMABLE = ("run", "ablate", "evaluate", "inspect")
 # PyTorch and OpenCV report a failed allocation in their own words, and not as a MemoryError.

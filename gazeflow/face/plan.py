@@ -48,7 +48,10 @@ def _framing(spec: FiudSpec, start: Path | None) -> Framing:
 def _scoring(spec: FiudSpec, deployed: str, student: Student, coverage: float) -> Scoring:
     notes = [_GENERATED] if any(each.generated for each in (spec.data, *spec.test_data.values())) else []
     columns = [name for stage in spec.stages for name in stage.columns]
-    return Scoring(deployed, student, spec.metrics, coverage, spec.resamples, UNITS[spec.split.by], columns, notes)
+    datasets = dict.fromkeys(["", *spec.test_faults], spec.data) | spec.test_data
+    screens = {name: screen for name, each in datasets.items() if (screen := each.labelled_screen())}
+    unit = UNITS[spec.split.by]
+    return Scoring(deployed, student, spec.metrics, coverage, spec.resamples, unit, columns, notes, screens)
 
 
 def plan(spec: FiudSpec) -> Plan:
@@ -90,6 +93,7 @@ def plan(spec: FiudSpec) -> Plan:
         generated=(spec.calibration_data or spec.data).generated,
         fast_paths=spec.fast_paths,
         compute=spec.compute,
+        screen=spec.data.labelled_screen(),
     )
     parts = Parts(
         first.split, data.images.pictures, first.networks[name][0], first.answers.answers[name], first.answers.teacher

@@ -40,7 +40,7 @@ def model_folder(model: str | Path) -> Path:
     return folder
 
 
-def _checksum(path: Path) -> str:
+def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -52,7 +52,7 @@ def stamp(folder: Path, recipe: "Recipe", stages: Sequence[Stage]) -> None:
         "format": FORMAT,
         "recipe": recipe.as_dict(),
         "stages": [stage.as_dict() for stage in stages],
-        "sha256": {path.relative_to(folder).as_posix(): _checksum(path) for path in files},
+        "sha256": {path.relative_to(folder).as_posix(): checksum(path) for path in files},
     }
     (folder / STAMP).write_text(json.dumps(record, indent=1))
 
@@ -87,9 +87,9 @@ class StoredModel:
 
     def verify(self) -> None:
         """Stop if a file is not as it was written."""
-        for name, checksum in self._checksums.items():
+        for name, written in self._checksums.items():
             path = self.folder / name
-            if not path.is_file() or _checksum(path) != checksum:
+            if not path.is_file() or checksum(path) != written:
                 raise InputError(f"{path} is missing or damaged: it does not match its checksum. Copy the run again.")
 
     def verified(self) -> Path:

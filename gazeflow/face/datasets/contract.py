@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gazeflow.data.dataset import Dataset
 from gazeflow.data.skips import Skips
+from gazeflow.face.geometry.screen import Screen
 from gazeflow.face.inputs.degrade import Degrade
 from gazeflow.face.inputs.framing import Centre
 
@@ -53,6 +54,10 @@ class FaceDataset(Dataset):
     """-1 if the labels' positive yaw looks to the image's right."""
     label_shift: int = Field(default=0, ge=-100, le=100)
     """Give each image the label of the row this many rows after its own, if the labels lag or lead."""
+
+    def labelled_screen(self) -> Screen | None:
+        """The screen, if the labels are the gaze at points on one."""
+        return None
 
     def unused_columns(self) -> Sequence[str]:
         """Of its table, to name when nothing says who is in the images."""

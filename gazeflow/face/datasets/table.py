@@ -5,10 +5,14 @@ from math import degrees
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
 from gazeflow.data.splits import SESSION_HEADERS, SUBJECT_HEADERS, read_split, split_header
+from gazeflow.errors import InputError
 from gazeflow.face.datasets.contract import Face, FaceDataset
+from gazeflow.face.geometry.screen import Screen
 from gazeflow.plugin.options import Options
 
 if TYPE_CHECKING:
@@ -24,6 +28,10 @@ class FaceColumns(Options):
     """Up and down."""
     yaw: str = "yaw"
     """Left and right."""
+    x: str = "x"
+    """With `screen`, in place of the two angles: pixels from its left."""
+    y: str = "y"
+    """Pixels from its top."""
     subject: str = "subject"
     """Who is in the image. Without it, the table needs a split of its own, or the spec a `split.by`."""
     session: str = "session"
@@ -33,7 +41,7 @@ class FaceColumns(Options):
 
 
 class FaceTable(TextFormat, FaceDataset):
-    """A table with `image, pitch, yaw` and optionally `subject, split`."""
+    """A table with `image, pitch, yaw`, or with a `screen` `image, x, y`, and optionally `subject, split`."""
 
     name = "face_table"
 
@@ -43,6 +51,11 @@ class FaceTable(TextFormat, FaceDataset):
     """Column names, if they differ."""
     unit: Literal["degrees", "radians"] = "degrees"
     """Of pitch and yaw."""
+    screen: Screen | None = None
+    """The screen that `x` and `y` lie on."""
+
+    def labelled_screen(self) -> Screen | None:
+        return self.screen
 
     def files(self) -> Iterable[str | Path]:
         return [self.path, *dict.fromkeys(face.file for face in self.faces(Skips()))]
@@ -53,8 +66,16 @@ class FaceTable(TextFormat, FaceDataset):
         # A column that the spec names must be there: a typo would otherwise drop the people or the split unnoticed.
         usual = {"subject": SUBJECT_HEADERS, "session": SESSION_HEADERS, "split": ["split"]}
         optional = {key: headers for key, headers in usual.items() if getattr(self.columns, key) == key}
-        required = {key: header for key, header in self.columns.as_dict().items() if key not in optional}
-        table = read_table(self.path, required, optional, skips, self.decimal, self.encoding)
+        unwanted = [*optional, *(("pitch", "yaw") if self.screen else ("x", "y"))]
+        required = {key: header for key, header in self.columns.as_dict().items() if key not in unwanted}
+        try:
+            table = read_table(self.path, required, optional, skips, self.decimal, self.encoding)
+        except InputError as error:
+            if not self.screen and "'pitch'" in str(error):
+                error.add_note(
+                    "Labels `x` and `y` on a screen need its pixels: `data.screen`, or `calibrate --screen`."
+                )
+            raise
         if header := split_header(table):
             return self.changed(columns=self.columns.changed(split=header))._read(Skips())
         return table
@@ -62,10 +83,25 @@ class FaceTable(TextFormat, FaceDataset):
     def unused_columns(self) -> Sequence[str]:
         return list(self._read(Skips()).unused)
 
+    def _gaze(self, table: "Table") -> np.ndarray:
+        if not self.screen:
+            return np.c_[table.numbers("pitch"), table.numbers("yaw")] * (degrees(1) if self.unit == "radians" else 1)
+        points, (width, height) = np.c_[table.numbers("x"), table.numbers("y")], self.screen.pixels
+        known = np.isfinite(points).all(1)
+        outside = known & ~self.screen.holds(points)
+        if outside.sum() > 0.05 * known.sum():
+            line, swapped = table.cells["line"][int(outside.argmax())], self.screen.holds(points[known, ::-1])
+            cause = "x and y look swapped" if swapped.mean() > 0.95 else "check its pixels"
+            raise InputError(
+                f"{self.path}:{line}: {outside.sum():,} points lie outside the {width}x{height} screen: {cause}"
+            )
+        if known.any() and points[known].max() <= 1 < min(width, height) and points[known].any():
+            raise InputError(f"{self.path}: x and y are all between 0 and 1, and must be in pixels")
+        return self.screen.gaze_at(points)
+
     def faces(self, skips: Skips) -> Iterable[Face]:
         table = self._read(skips)
-        scale = degrees(1) if self.unit == "radians" else 1
-        angles = [(table.numbers(name) * scale).tolist() for name in ("pitch", "yaw")]
+        angles = self._gaze(table).T.tolist()
         has_subject, has_split = any(table.text("subject")), any(table.text("split"))
         texts = [table.text(name) for name in ("image", "subject", "session", "split")]
         for line, image, subject, session, split, pitch, yaw in zip(table.cells["line"], *texts, *angles, strict=True):

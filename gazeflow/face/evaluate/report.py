@@ -11,7 +11,7 @@ import polars as pl
 
 from gazeflow.data.store import Rows
 from gazeflow.evaluate.ranking import correlation, sparsification
-from gazeflow.face.predict.draw import annotated
+from gazeflow.face.evaluate.tiles import annotated
 from gazeflow.media.draw import sheet
 from gazeflow.media.images import encode
 from gazeflow.report.page import Page, Section, embed
@@ -28,6 +28,8 @@ _LABELS = {
     "teacher": "Teacher's ranking of its errors",
     "mean_gaze": "Mean gaze",
     "angular_error": "Mean error (°)",
+    "error_px": "Mean error (pixels)",
+    "error_cm": "Mean error (cm)",
     "error_less_bias": "Error less each person's bias (°)",
     "spearman": "Ranking of errors (ρ)",
     "ause": "AUSE (°)",
@@ -44,9 +46,11 @@ _HEAD_YAW_DEG = [-90, -45, -22, -8, 8, 22, 45, 90]
 def label(page: Page, datasets: Sequence[str]) -> None:
     """Name the figures, and choose those for the terminal."""
     page.labels, page.not_ranked = _LABELS, ["teacher"]
-    page.better = dict.fromkeys(["angular_error", "error_less_bias", "ause", "kept_error"], "lower")
+    page.better = dict.fromkeys(
+        ["angular_error", "error_px", "error_cm", "error_less_bias", "ause", "kept_error"], "lower"
+    )
     page.better["spearman"] = "higher"
-    page.headline = ["angular_error", "spearman", "ause", "kept_error", "coverage"]
+    page.headline = ["angular_error", "error_px", "error_cm", "spearman", "ause", "kept_error", "coverage"]
     page.headline += [f"{metric}@{name}" for name in datasets if name for metric in ("angular_error", "spearman")]
 
 

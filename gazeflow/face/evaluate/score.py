@@ -8,14 +8,25 @@ import polars as pl
 from gazeflow.evaluate.scores import ALL_TEST_SAMPLES, Scope, Score, bootstrap
 from gazeflow.face.evaluate.contract import FaceMetric, ScoredFaces
 from gazeflow.face.geometry.angles import angular_error
+from gazeflow.face.geometry.screen import Screen
 
 ANGLES = ("pitch", "yaw", "pred_pitch", "pred_yaw")
+SCREEN_COLUMNS = ("x", "y", "pred_x", "pred_y", "error_px", "error_cm")
 _PERCENTAGES = ("coverage", "unfamiliar", "accepted", "coverage_accepted")
 
 
 def with_error(table: pl.DataFrame) -> pl.DataFrame:
     angles = table.select(ANGLES).to_numpy()
     return table.with_columns(error=pl.Series(angular_error(angles[:, :2], angles[:, 2:])))
+
+
+def with_screen_errors(table: pl.DataFrame, screen: Screen) -> pl.DataFrame:
+    """The label's and the prediction's point, and their distance: in centimetres too, if the screen's size is known."""
+    angles = table.select(ANGLES).to_numpy()
+    true, predicted = screen.point_of(angles[:, :2]), screen.point_of(angles[:, 2:])
+    miss = np.linalg.norm(predicted - true, axis=1)
+    columns = dict(zip(SCREEN_COLUMNS, [*true.T, *predicted.T, miss, miss * screen.mm_per_pixel / 10], strict=True))
+    return table.hstack(pl.DataFrame(columns).drop([] if screen.width_cm else "error_cm"))
 
 
 def no_better_than_mean(error: np.ndarray, mean_gaze_error: np.ndarray) -> list[str]:
@@ -44,6 +55,10 @@ def score(
         faces.error_deg,
         {name: column(name) for name in ("expected_error", "cone", "answerable", "familiar", "rejected")},
     )
+    # The teacher is scored only on its ranking.
+    for name in ("error_px", "error_cm") if method != "teacher" else ():
+        if np.isfinite(column(name)).all():
+            ratios[name] = column(name), np.ones(table.height)
 
     def statistic(rows: np.ndarray) -> dict[str, float]:
         drawn = ScoredFaces(*(array[rows] for array in faces))
@@ -55,7 +70,7 @@ def score(
         }
 
     limits = {metric.name: metric.limits for metric in metrics} | dict.fromkeys(_PERCENTAGES, (0.0, 100.0))
-    limits["expected_ratio"] = (0.0, np.inf)
+    limits |= dict.fromkeys(["expected_ratio", "error_px", "error_cm"], (0.0, np.inf))
     # With their labels, since two data sets may name their images alike.
     samples = None
     if "id" in table.columns:

@@ -47,10 +47,14 @@ class Camera:
 
     def locate(self, landmarks: np.ndarray, centre: str = "eyes_and_mouth") -> tuple[np.ndarray, np.ndarray]:
         """The head's rotation and the face's centre in mm, for a face of typical size."""
-        corners = landmarks[mesh.CENTRES[centre], :2].astype(float)
+        return mesh.head_rotation(landmarks), self.position(landmarks, mesh.CENTRES[centre])
+
+    def position(self, landmarks: np.ndarray, points: list[int]) -> np.ndarray:
+        """Of the middle of some landmarks, in mm, for a face of typical size."""
+        corners = landmarks[points, :2].astype(float)
         ray = cv2.undistortPoints(corners[:, None], self.matrix, self.distortion).mean((0, 1))
         depth = self.matrix[0, 0] * mesh.OUTER_EYE_CORNERS_MM / mesh.eye_distance(landmarks)
-        return mesh.head_rotation(landmarks), np.array([*ray, 1]) * depth
+        return np.array([*ray, 1]) * depth
 
     def normalise(self, image: np.ndarray, head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
         """The 224×224 crop. Undistortion and the warp are one resampling."""
@@ -75,8 +79,11 @@ def _to_virtual(head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
 
 
 def normalising_rotation(head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
-    """Takes a direction from the camera's frame to the virtual camera's. Its transpose takes it back."""
-    forward = centre_mm / np.linalg.norm(centre_mm)
+    """Takes a direction from the camera's frame to the virtual camera's. Its transpose takes it back.
+
+    Centres (..., 3) give rotations (..., 3, 3).
+    """
+    forward = centre_mm / np.linalg.norm(centre_mm, axis=-1, keepdims=True)
     down = np.cross(forward, head[:, 0])
-    down /= np.linalg.norm(down)
-    return np.stack([np.cross(down, forward), down, forward])
+    down /= np.linalg.norm(down, axis=-1, keepdims=True)
+    return np.stack([np.cross(down, forward), down, forward], -2)

@@ -21,6 +21,7 @@ class Eye(NamedTuple):
 
 RIGHT_EYE = Eye([33, 133], [160, 158], [144, 153], 468)
 LEFT_EYE = Eye([263, 362], [387, 385], [373, 380], 473)
+EYE_CORNERS = [*RIGHT_EYE.corners, *LEFT_EYE.corners]
 CENTRES = {"eyes_and_mouth": [33, 133, 362, 263, 61, 291], "eyes_and_nose": [33, 133, 362, 263, 98, 327, 98, 327]}
 """The points whose mean is the face's centre: as MPIIFaceGaze has it, and as ETH-XGaze has it."""
 VITALS = ("head_pitch", "head_yaw", "head_roll", "eye_openness", "eye_distance")

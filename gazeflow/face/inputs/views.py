@@ -11,7 +11,6 @@ from gazeflow.face.inputs.contract import FaceInput, Observation
 _EYE_SPAN = 0.79
 """The distance between the outer eye corners, over the strip's width."""
 _FACE_IN_EYE_SPANS = 2.3
-_CORNERS = [*mesh.RIGHT_EYE.corners, *mesh.LEFT_EYE.corners]
 
 
 class FaceCrop(FaceInput):
@@ -57,7 +56,7 @@ class EyeStrip(FaceInput):
         from gazeflow.media.draw import resize
 
         assert seen.landmarks is not None
-        centre = seen.landmarks[_CORNERS, :2].mean(0, dtype=float)
+        centre = seen.landmarks[mesh.EYE_CORNERS, :2].mean(0, dtype=float)
         scale = _EYE_SPAN * self.width / mesh.eye_distance(seen.landmarks)
         pixels, corner = cut(seen.image, np.array([*centre, math.hypot(self.width, self.height) / scale + 4]))
         # A warp alone would alias the lashes of a large face.
@@ -71,7 +70,7 @@ class EyeStrip(FaceInput):
 
     def rotation(self, seen: Observation) -> np.ndarray:
         assert seen.landmarks is not None
-        right, left = seen.landmarks[_CORNERS, :2].astype(float).reshape(2, 2, 2).mean(1)
+        right, left = seen.landmarks[mesh.EYE_CORNERS, :2].astype(float).reshape(2, 2, 2).mean(1)
         cos, sin = (left - right) / np.linalg.norm(left - right)
         return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 

@@ -6,6 +6,8 @@ from gazeflow.face.uncertainty.contract import UncertaintyMethod
 from gazeflow.face.uncertainty.methods import Distilled
 from gazeflow.plugin.options import Options
 
+WEIGHTS = "network.safetensors"
+
 
 class Design(Options):
     student: Student

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gazeflow.face.nets.contract import FaceHead, Student
-from gazeflow.face.nets.design import Design
+from gazeflow.face.nets.design import WEIGHTS, Design
 from gazeflow.face.nets.heads import Vector
 from gazeflow.face.nets.layers import error_head, standardised
 from gazeflow.face.nets.losses import gaze_angles
@@ -20,7 +20,6 @@ from gazeflow.training.backbones import Normalise
 from gazeflow.training.checkpoint import load_weights
 from gazeflow.training.novelty import Novelty
 
-WEIGHTS = "network.safetensors"
 Inputs = Tensor | Sequence[Tensor]
 """A batch of each of the student's inputs. A lone input needs no sequence around it."""
 _VALUE_WIDTH = 32

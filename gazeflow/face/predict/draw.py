@@ -1,4 +1,4 @@
-"""Draws gaze on faces."""
+"""The overlay: each face's gaze and cone, and the point on the screen."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,52 +6,81 @@ from typing import Any
 import cv2
 import numpy as np
 
+from gazeflow.face.geometry import mesh
 from gazeflow.face.geometry.angles import to_vector
-from gazeflow.media.draw import PREDICTED, REJECTED, TRUE, caption, fit_within
+from gazeflow.media.draw import PREDICTED, REJECTED, caption
+from gazeflow.predict.stages import Sample
 
-TILE = 140
-
-
-def arrow(
-    pixels: np.ndarray, box: Sequence[float] | np.ndarray, gaze_deg: Sequence[float], colour: tuple[int, int, int]
-) -> None:
-    """From between the eyes. Gaze into the camera is a dot."""
-    if not np.isfinite(gaze_deg).all():
-        return
-    start = np.array([box[0], box[1] - 0.08 * box[2]])
-    end = start + 0.45 * box[2] * to_vector(gaze_deg)[:2]
-    points, thickness = (
-        [tuple(np.rint(point).astype(int).tolist()) for point in (start, end)],
-        max(round(box[2] / 80), 2),
-    )
-    cv2.circle(pixels, points[0], thickness, colour, -1, cv2.LINE_AA)
-    cv2.arrowedLine(pixels, *points, colour, thickness, cv2.LINE_AA, tipLength=0.2)
+_AROUND = np.exp(2j * np.pi * np.arange(32) / 32)
+_WHITE = (255, 255, 255)
 
 
-def annotated(
-    crop: np.ndarray, text: str, true_deg: Sequence[float], predicted_deg: Sequence[float] = (np.nan,)
-) -> np.ndarray:
-    fitted, tile, box = fit_within(crop, TILE), np.zeros((TILE, TILE, 3), np.uint8), (TILE / 2, TILE / 2, TILE)
-    top, left = (TILE - fitted.shape[0]) // 2, (TILE - fitted.shape[1]) // 2
-    tile[top : top + fitted.shape[0], left : left + fitted.shape[1]] = fitted
-    arrow(tile, box, true_deg, TRUE)
-    arrow(tile, box, predicted_deg, PREDICTED)
-    caption(tile, text, 0, TILE)
-    return tile
-
-
-def draw_faces(pixels: np.ndarray, rows: Sequence[dict[str, Any]]) -> np.ndarray:
-    """A copy of the frame with `predict`'s rows on it: blue for trusted faces, red for rejected ones."""
+def draw_faces(pixels: np.ndarray, rows: Sequence[dict[str, Any]], samples: Sequence[Sample]) -> np.ndarray:
+    """A copy of the frame. A rejected face is crossed out in red, and shows no gaze."""
     drawn = pixels.copy()
-    for row in rows:
-        if "face" not in row:
-            caption(drawn, row["reason"] or "no face", 0, 0)
-            continue
-        x, y, half, colour = row["x"], row["y"], row["size"] / 2, REJECTED if row["rejected"] else PREDICTED
-        cv2.rectangle(drawn, (round(x - half), round(y - half)), (round(x + half), round(y + half)), colour, 2)
-        arrow(drawn, (x, y, 2 * half), (row["pitch"], row["yaw"]), colour)
+    if not samples:
+        caption(drawn, rows[0]["reason"] or "no face", 0, 0)
+    for sample in samples:
+        row = sample.values
+        x, y, half = row["x"], row["y"], row["size"] / 2
+        if row["rejected"]:
+            _cross_out(drawn, x, y, half)
+        elif np.isfinite(row["pitch"]):
+            _gaze(drawn, _eyes(sample), row)
         expected = f" expect {row['expected_error']:.0f} deg" if np.isfinite(row["expected_error"]) else ""
-        caption(drawn, f"#{row['face']}{expected}", x - half, y - half)
-        if row["reason"]:
-            caption(drawn, row["reason"].partition(";")[0], x - half + 2, y + half - 2)
+        caption(drawn, f"#{row['face']}{' rejected' if row['rejected'] else expected}", x - half, y - half)
+        if note := row["reason"] or ("far from the calibrated place" if row.get("moved") else ""):
+            caption(drawn, note.partition(";")[0], x - half + 2, y + half - 2)
+        if row.get("on_screen") is not None:
+            _screen(drawn, row)
     return drawn
+
+
+def _whole(points: Any) -> Any:
+    return np.rint(points).clip(-1e6, 1e6).astype(np.int32)
+
+
+def _cross_out(pixels: np.ndarray, x: float, y: float, half: float) -> None:
+    corners = _whole([[x - half, y - half], [x + half, y - half], [x + half, y + half], [x - half, y + half]])
+    lines = [corners, corners[::2].copy(), corners[1::2].copy()]
+    cv2.polylines(pixels, lines, True, REJECTED, max(round(half / 60), 2), cv2.LINE_AA)
+
+
+def _eyes(sample: Sample) -> np.ndarray:
+    row, landmarks = sample.values, sample.seen.frame.landmarks
+    if landmarks is None:
+        return np.array([[row["x"], row["y"] - 0.08 * row["size"]]])
+    return landmarks[[mesh.RIGHT_EYE.iris, mesh.LEFT_EYE.iris], :2]
+
+
+def _gaze(pixels: np.ndarray, eyes: np.ndarray, row: dict[str, Any]) -> None:
+    """An arrow from each eye, inside its cone. Gaze into the camera is a dot in a disc."""
+    direction, length = to_vector([row["pitch"], row["yaw"]]), 0.8 * row["size"]
+    if np.isfinite(row["cone"]):
+        side, cone = to_vector([0, row["yaw"] + 90]), np.radians(min(row["cone"], 90))
+        across = np.outer(_AROUND.real, side) + np.outer(_AROUND.imag, np.cross(direction, side))
+        rim = length * (np.cos(cone) * direction + np.sin(cone) * across)[:, :2]
+        tinted = pixels.copy()
+        for eye in eyes:
+            cv2.fillConvexPoly(tinted, cv2.convexHull(_whole([eye, *(eye + rim)])), PREDICTED, cv2.LINE_AA)
+        cv2.addWeighted(tinted, 0.22, pixels, 0.78, 0, pixels)
+        cv2.polylines(pixels, [_whole(eye + rim) for eye in eyes], True, PREDICTED, 1, cv2.LINE_AA)
+    for eye in eyes:
+        ends = _whole([eye, eye + length * direction[:2]]).tolist()
+        cv2.arrowedLine(pixels, *ends, _WHITE, max(round(row["size"] / 130), 1), cv2.LINE_AA, tipLength=0.15)
+
+
+def _screen(pixels: np.ndarray, row: dict[str, Any]) -> None:
+    """A small screen in the top right corner, as the person sees it. A point beyond it is red, at its edge."""
+    size = np.array(row["screen_pixels"])
+    scale = 0.3 * min(pixels.shape[1::-1] / size)
+    width, height = np.maximum(_whole(scale * size), 1).tolist()
+    inset = pixels[:height, -width:]
+    small = inset // 5
+    point = _whole(scale * np.clip([row["screen_x"], row["screen_y"]], 0, size)).tolist()
+    colour = PREDICTED if row["on_screen"] else REJECTED
+    if np.isfinite(row["screen_radius"]):
+        cv2.circle(small, point, int(_whole(scale * row["screen_radius"])), colour, 1, cv2.LINE_AA)
+    cv2.circle(small, point, max(width // 50, 2), colour, -1, cv2.LINE_AA)
+    cv2.rectangle(small, (0, 0), (width - 1, height - 1), _WHITE)
+    inset[:] = small

@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 
 from gazeflow.errors import InputError
 from gazeflow.face.inputs.framing import Framing
-from gazeflow.face.nets.design import Design
+from gazeflow.face.nets.design import WEIGHTS, Design
 from gazeflow.face.nets.heads import Angles
-from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
+from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.students import TimmStudent
 from gazeflow.face.predict.stored import FaceModel
 from gazeflow.face.uncertainty.methods import Plain

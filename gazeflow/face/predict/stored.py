@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from gazeflow.face.geometry.screen import Screen
 from gazeflow.face.inputs.framing import Framing
 from gazeflow.face.nets.design import Design
 from gazeflow.face.uncertainty.calibration import Calibration
@@ -32,6 +33,8 @@ class FaceModel(Judgement):
     framing: Framing
     mean_gaze: list[float] | None = None
     """Of the training labels."""
+    screen: Screen | None = None
+    """The one that its labels lay on, if they were points."""
     predicts_gaze: bool = True
     generated_data: bool = False
     landmarker: str = ""

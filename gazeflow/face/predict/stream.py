@@ -1,6 +1,8 @@
 """Finds, follows and judges the faces of one video."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,17 @@ class Sighting:
     camera: Camera | None
     along_camera_axes: bool
     """The frame of `pitch` and `yaw`. If False, (0, 0) looks into the camera wherever in the image the face is."""
+    others: Sequence[np.ndarray] = ()
+    """The landmarks of the frame's other faces."""
+
+    def eyes_of(self, landmarks: np.ndarray) -> np.ndarray:
+        return (self.camera or Camera.guess(self.frame.image)).position(landmarks, mesh.EYE_CORNERS)
+
+    @cached_property
+    def eyes_mm(self) -> np.ndarray:
+        """The point between the eyes, in the camera's frame. NaN for a ready-made crop."""
+        landmarks = self.frame.landmarks
+        return np.full(3, np.nan) if self.frame.is_crop or landmarks is None else self.eyes_of(landmarks)
 
     def ray(self, pitch: float, yaw: float) -> Ray | None:
         """From the middle of a face of typical size. None for a ready-made crop, whose camera is unknown."""
@@ -144,7 +157,8 @@ class FaceStream:
                 values[name] = float(outputs[name][place]) if name in outputs else np.nan
             if self.stored.uncertainty["type"] == "gaze":
                 values["uncertainty"] = np.nan
-            sighting = Sighting(seen, own.measured, self.camera, self.stored.framing.method == "normalised")
+            others = [other.landmarks for _, other in faces if other is not seen and other.landmarks is not None]
+            sighting = Sighting(seen, own.measured, self.camera, self.stored.framing.method == "normalised", others)
             samples.append(Sample(values | mesh.vitals(own.measured.landmarks), time_s, id_, sighting))
         return samples
 

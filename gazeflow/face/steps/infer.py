@@ -11,8 +11,8 @@ import torch
 from gazeflow.errors import RunError
 from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector, turned
 from gazeflow.face.nets.contract import Student
-from gazeflow.face.nets.design import Design
-from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
+from gazeflow.face.nets.design import WEIGHTS, Design
+from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.signature import with_signature
 from gazeflow.face.steps.records import Material
 from gazeflow.face.steps.stores import input_stores, labels_of, read_samples, rotations_of

@@ -8,8 +8,8 @@ import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.face.datasets.contract import FaceDataset
+from gazeflow.face.evaluate.tiles import annotated
 from gazeflow.face.options import PersonSplit
-from gazeflow.face.predict.draw import annotated
 from gazeflow.face.steps.check import read_opened
 from gazeflow.face.steps.index import read_index
 from gazeflow.face.steps.records import Checked

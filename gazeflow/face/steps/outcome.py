@@ -4,6 +4,7 @@ from typing import Generic, NamedTuple
 
 from gazeflow.face.detect.contract import Detector
 from gazeflow.face.evaluate.contract import FaceMetric
+from gazeflow.face.geometry.screen import Screen
 from gazeflow.face.inputs.framing import Framing
 from gazeflow.face.nets.contract import Student
 from gazeflow.face.nets.design import Design
@@ -35,6 +36,7 @@ class Packing(NamedTuple):
     generated: bool
     fast_paths: list[Runtime]
     compute: Compute
+    screen: Screen | None
 
 
 class FoldAnswers(NamedTuple, Generic[Of]):
@@ -63,5 +65,7 @@ class Scoring(NamedTuple):
     """What the groups are, such as `people`."""
     stage_columns: list[str]
     notes: list[str]
+    screens: dict[str, Screen]
+    """By the name of each test set whose labels are points on one."""
     mean_gaze: list[float] | None = None
     """Of a stored model's training data."""

@@ -12,8 +12,8 @@ from gazeflow.evaluate import leaks
 from gazeflow.evaluate.ranking import spearman
 from gazeflow.face.geometry.angles import angular_error, to_angles, to_vector, turned
 from gazeflow.face.inputs.framing import Framing
-from gazeflow.face.nets.design import Design
-from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
+from gazeflow.face.nets.design import WEIGHTS, Design
+from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.predict.deployed import NOVELTY, deployable
 from gazeflow.face.predict.stored import FaceModel, Judgement
 from gazeflow.face.steps.answer import JUDGEMENT
@@ -44,6 +44,7 @@ def model(out: Path, parts: Parts[Path], how: Packing) -> dict[str, Any]:
         teacher=how.teacher.as_dict() if how.teacher else None,
         framing=_framing(how.framing, read_found(parts.pictures.landmarks)[training["row"]], how.cut_by_us),
         mean_gaze=mean_gaze(training),
+        screen=how.screen,
         predicts_gaze=how.predicts_gaze,
         generated_data=how.generated,
         landmarker=how.detector.version(),

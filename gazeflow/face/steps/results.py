@@ -9,7 +9,7 @@ import polars as pl
 from gazeflow.data.skips import Skips
 from gazeflow.evaluate.scores import Scope, Score, too_few, write_scores
 from gazeflow.face.evaluate import report
-from gazeflow.face.evaluate.score import no_better_than_mean, score, with_error
+from gazeflow.face.evaluate.score import SCREEN_COLUMNS, no_better_than_mean, score, with_error, with_screen_errors
 from gazeflow.face.steps.outcome import Exhibits, FoldAnswers, Scoring
 from gazeflow.face.steps.stores import input_stores, mean_gaze, read_samples
 from gazeflow.report.page import Page
@@ -28,7 +28,7 @@ def results(
     for number, fold in enumerate(folds):
         for method, table in _methods(fold, how).items():
             pieces.setdefault(method, []).append(table.with_columns(method=pl.lit(method), fold=number))
-    tables = {method: pl.concat(each) for method, each in pieces.items()}
+    tables = {method: _on_screens(pl.concat(each), how) for method, each in pieces.items()}
     scores = [each for method, table in tables.items() for each in _scores(method, table, how)]
     write_scores(scores, out)
 
@@ -53,6 +53,19 @@ def results(
     page = Page(notes, sections, alerts=no_better_than_mean(deployed["error"].to_numpy(), constant["error"].to_numpy()))
     report.label(page, list(folds[0].samples))
     page.save(out)
+
+
+def _on_screens(table: pl.DataFrame, how: Scoring) -> pl.DataFrame:
+    if not how.screens:
+        return table
+    parts = table.partition_by("dataset", as_dict=True, maintain_order=True)
+    return pl.concat(
+        [
+            with_screen_errors(rows, how.screens[name]) if name in how.screens else rows
+            for (name,), rows in parts.items()
+        ],
+        how="diagonal",
+    )
 
 
 def _methods(fold: FoldAnswers[Path], how: Scoring) -> dict[str, pl.DataFrame]:
@@ -92,7 +105,8 @@ def _write_predictions(out: Path, table: pl.DataFrame, how: Scoring) -> None:
     varying = [name for name in ("fold", "dataset", "fault") if table[name].n_unique() > 1]
     grouped = ["group"] if (table["group"] != table["subject"]).any() else []
     table = table.with_columns(pl.coalesce("subject", "group")).fill_nan(None)
-    table.select(*dict.fromkeys([*_COLUMNS, *how.stage_columns, *grouped, *varying])).write_parquet(
+    points = [name for name in SCREEN_COLUMNS if name in table.columns]
+    table.select(*dict.fromkeys([*_COLUMNS, *points, *how.stage_columns, *grouped, *varying])).write_parquet(
         out / "predictions.parquet"
     )
 

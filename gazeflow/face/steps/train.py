@@ -12,7 +12,8 @@ from safetensors.torch import load_file
 
 from gazeflow.errors import InputError
 from gazeflow.face.geometry.angles import angular_error, to_vector, turned
-from gazeflow.face.nets.network import WEIGHTS, GazeNetwork
+from gazeflow.face.nets.design import WEIGHTS
+from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.tasks import Copy, DistillationTask, FaceTask, Lesson, MethodTask, Samples
 from gazeflow.face.options import Loss
 from gazeflow.face.steps.records import Material, Training

@@ -1,0 +1,18 @@
+# FIUD on real eye gaze: the eye strips of Columbia Gaze (Smith et al., 2013), as a face table with its own split.
+# `gazeflow run` trains the default form and its baselines. `gazeflow ablate` adds the paper's form and the parts.
+#   gazeflow ablate examples/columbia.yaml --set data.path=.../labels.csv
+recipe: fiud
+data: face_table
+start: webcam
+train: {epochs: 6, batch_size: 32, lr: 0.001, weight_decay: 0.05}
+augment:
+  shift: 0.03
+  zoom: 0.06
+  degrade: {blur: 0.1, dark: 0.1, occlusion: 0.1, low_resolution: 0.1}
+distillation:
+  stage1: {epochs: 0}
+  stage2: {epochs: 3}
+test_faults:
+  seen: [blur, dark, occlusion, low_resolution]
+  unseen: [motion_blur, glare, compression]   # No training image has these.
+baselines: [nll, mc_dropout, ensemble]

@@ -1,0 +1,1 @@
+"""One person's correction to a model, and the screen that they look at."""

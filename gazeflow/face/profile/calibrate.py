@@ -1,0 +1,92 @@
+"""Makes a profile, from a table of images or from dots on the screen."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from gazeflow.data.skips import Skips
+from gazeflow.errors import InputError, warn
+from gazeflow.face.datasets.table import FaceTable
+from gazeflow.face.geometry.screen import Screen
+from gazeflow.face.profile.checks import check_lesson, check_profile
+from gazeflow.face.profile.dots import PLACES, follow_dots
+from gazeflow.face.profile.fit import fit_profile
+from gazeflow.face.profile.gather import Gathered
+from gazeflow.face.profile.stored import Profile
+from gazeflow.face.steps.index import usable_faces
+from gazeflow.media.window import Window
+from gazeflow.predict.predictor import Request
+from gazeflow.predict.sources import Source
+from gazeflow.progress import track
+
+if TYPE_CHECKING:
+    from gazeflow.face.predict.predictor import FacePredictor
+
+MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Sitting:
+    """The options of `gazeflow calibrate`."""
+
+    table: str | Path | None = None
+    screen: tuple[int, int] | None = None
+    screen_width: float | None = None
+    """In centimetres."""
+    points: int = 9
+    camera: str | Path = "camera:0"
+    camera_size: tuple[int, int] | None = None
+    crops: bool | None = None
+
+    def screen_of(self, pixels: tuple[int, int]) -> Screen:
+        try:
+            return Screen(pixels=list(self.screen or pixels), width_cm=self.screen_width)
+        except ValidationError:
+            raise InputError("--screen takes a width and a height in pixels, and --screen-width centimetres") from None
+
+
+def calibrate(predictor: "FacePredictor", sitting: Sitting) -> Profile:
+    if not predictor.stored.predicts_gaze:
+        raise InputError("This model only judges another model's gaze, and has none of its own to correct")
+    gathered = _from_table(predictor, Path(sitting.table), sitting) if sitting.table else _from_dots(predictor, sitting)
+    lesson, calibration = gathered.lesson(), predictor.stored.calibration
+    check_lesson(lesson)
+    profile = fit_profile(lesson, predictor.checksum, calibration.coverage if calibration else 0.9)
+    check_profile(profile, lesson)
+    return profile
+
+
+def _from_table(predictor: "FacePredictor", path: Path, sitting: Sitting) -> Gathered:
+    screen, skips = sitting.screen_of(sitting.screen) if sitting.screen else None, Skips()
+    table = FaceTable(path=path, screen=screen)
+    faces = usable_faces(table, skips)
+    skips.enforce(faces.height + len(skips), table.max_skipped)
+    if not 0 < faces.height <= MOST_ROWS:
+        raise InputError(f"{path} has {faces.height:,} usable rows, and a profile takes from 1 to {MOST_ROWS:,}")
+    if (people := faces["subject"].n_unique()) > 1:
+        raise InputError(f"{path} names {people} people, and a profile is for one")
+    gaze = faces.select("pitch_deg", "yaw_deg").to_numpy()
+    targets = screen.point_of(gaze).round(3) if screen else gaze
+    gathered, source = Gathered(screen), Source(faces["file"].to_list())
+    for each in track(predictor.answered(source, Request(crops=sitting.crops)), "reading", faces.height):
+        gathered.add(each.samples, targets[each.frame.number])
+    for unreadable in source.problems.values():
+        warn(unreadable.detail)
+    return gathered
+
+
+def _from_dots(predictor: "FacePredictor", sitting: Sitting) -> Gathered:
+    if sitting.points not in PLACES:
+        raise InputError(f"The number of points must be 5, 9 or 13, not {sitting.points}")
+    source = Source(sitting.camera, camera_size=sitting.camera_size)
+    if not source.moving:
+        raise InputError(f"--camera must be a camera or a video, and {sitting.camera} is neither")
+    # The network loads before the camera starts, since the dots keep the camera's time.
+    _ = predictor.network
+    with closing(Window("gazeflow calibrate", full_screen=True)) as window:
+        gathered = Gathered(sitting.screen_of(window.screen))
+        follow_dots(window, predictor.answered(source, Request(crops=False)), sitting.points, gathered)
+    return gathered

@@ -1,0 +1,71 @@
+"""The dots that a person follows to calibrate. They keep the camera's time, so a recording can stand in for it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gazeflow.face.profile.checks import failure
+from gazeflow.face.profile.gather import Gathered, problem
+from gazeflow.media.window import Window
+from gazeflow.predict.predictor import Annotated
+
+_NEAR, _FAR = 0.06, 0.94
+_FIVE = [(0.5, 0.5), (_NEAR, _NEAR), (_FAR, _NEAR), (_FAR, _FAR), (_NEAR, _FAR)]
+_NINE = [*_FIVE, (0.5, _NEAR), (_FAR, 0.5), (0.5, _FAR), (_NEAR, 0.5)]
+PLACES = {5: _FIVE, 9: _NINE, 13: [*_NINE, (0.28, 0.28), (0.72, 0.28), (0.72, 0.72), (0.28, 0.72)]}
+_MOVES = ["slowly turn your head left and right", "slowly nod up and down", "lean left, right, in and out"]
+_DOT_S, _MOVE_S, _LANDING_S = 2.0, 6.0, 0.8
+
+
+class Cue(NamedTuple):
+    start_s: float
+    end_s: float
+    place: tuple[float, float]
+    """In shares of the screen."""
+    text: str
+    landing_s: float
+    """Frames are left out for this long, while the person reads, and their eyes find the dot."""
+
+
+def cues(points: int) -> list[Cue]:
+    steps = [(3.0, (0.5, 0.5), "Sit as you usually do, and follow the dot with your eyes. Escape stops.", 3.0)]
+    steps += [(_DOT_S, place, "", _LANDING_S) for place in PLACES[points]]
+    steps += [(_MOVE_S, (0.5, 0.5), f"Keep looking at the dot, and {move}", 2.0) for move in _MOVES]
+    listed, start = [], 0.0
+    for seconds, place, text, landing_s in steps:
+        listed.append(Cue(start, start + seconds, place, text, landing_s))
+        start += seconds
+    return listed
+
+
+def follow_dots(window: Window, frames: Iterable[Annotated], points: int, gathered: Gathered) -> None:
+    assert gathered.screen
+    (width, height), waiting = gathered.screen.pixels, cues(points)
+    time_s = 0.0
+    for each in frames:
+        time_s = each.frame.time_s or 0.0
+        waiting = [cue for cue in waiting if time_s < cue.end_s]
+        if window.closed:
+            raise failure("it was stopped.")
+        if not waiting:
+            return
+        cue, reason = waiting[0], problem(each.samples)
+        if time_s >= cue.start_s + cue.landing_s:
+            gathered.add(each.samples, (cue.place[0] * width, cue.place[1] * height))
+        blinking = any(sample.values["blink"] for sample in each.samples)
+        # Anything that appears while a dot is shown would draw the eyes away from it.
+        _draw(window, cue, time_s, f"Not usable: {reason}" if reason and cue.text and not blinking else "")
+    if len(waiting) > 1 or (waiting and time_s < waiting[0].end_s - 1):
+        raise failure(f"the picture ended after {time_s:.0f} s, and the dots take {waiting[-1].end_s:.0f} s.")
+
+
+def _draw(window: Window, cue: Cue, time_s: float, complaint: str) -> None:
+    """A ring that closes on the dot holds the eyes to its centre."""
+    canvas, (width, height) = window.canvas, window.screen
+    x, y, unit = cue.place[0] * width, cue.place[1] * height, height / 100
+    ring = unit * (1 + 2.5 * (cue.end_s - time_s) / (cue.end_s - cue.start_s))
+    canvas.delete("all")
+    for radius, colour in ((ring, "white"), (0.4 * unit, "black")):
+        canvas.create_oval(x - radius, y - radius, x + radius, y + radius, fill=colour, width=0)
+    for text, below, colour in ((cue.text, 7, "white"), (complaint, 12, "#ffd080")):
+        canvas.create_text(x, y + below * unit, text=text, fill=colour, font=("Helvetica", -round(2.6 * unit)))
+    window.root.update()

@@ -1,0 +1,146 @@
+"""Fits a profile: a few parameters, each shrunk toward no correction, and tested on points that were left out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from gazeflow.face.geometry.angles import angular_error, to_angles
+from gazeflow.face.geometry.screen import USUAL_WIDTH_CM, Screen
+from gazeflow.face.profile.stored import Accuracy, Correction, Desk, Looks, Profile, Seat
+
+_NOISE_DEG = 1.5
+"""How far one look at one point errs, beyond what a profile can correct."""
+_PRIOR = {"offset": 10.0, "gain": 0.3, "shear": 0.06, "head": 0.15, "head_across": 0.05, "width": 0.3, "depth": 0.2}
+"""The deviation of each parameter among people and desks. Those of width and depth are of logarithms."""
+_HEAD_SHARE = 0.5
+"""A network misjudges the eyes' turn within the head, so this share of the head's turn is spared the gain."""
+_USUAL_SCALE, _POINTS_OF_PRIOR = 0.55, 4
+"""A person's error over the model's expected one is shrunk toward the first, as if that many points had shown it."""
+_CONE_FACTOR = 1.8
+"""The 90th percentile of a profile's errors over their mean."""
+_MOST_FOLDS = 13
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One person's looks at known targets."""
+
+    looks: Looks
+    targets: np.ndarray
+    """(x, y) on the screen or, with no screen, (pitch, yaw)."""
+    screen: Screen | None
+    along_camera_axes: bool = False
+    aspect: float | None = None
+
+    @property
+    def point(self) -> np.ndarray:
+        """A number for each distinct target."""
+        return np.unique(self.targets, axis=0, return_inverse=True)[1].ravel()
+
+    @property
+    def placed(self) -> bool:
+        return bool(np.isfinite(self.looks.eyes_mm).all())
+
+    def take(self, rows: np.ndarray) -> "Lesson":
+        return Lesson(self.looks.take(rows), self.targets[rows], self.screen, self.along_camera_axes, self.aspect)
+
+    def weights(self) -> np.ndarray:
+        """Frames of one target from one pose share their error, and so count as one look between them."""
+        pose = np.nan_to_num(np.c_[self.looks.head_deg / 8, self.looks.eyes_mm / 50])
+        cells = np.c_[self.point, np.rint(pose - np.median(pose, 0))]
+        _, cell, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+        return 1 / np.maximum(counts, np.median(counts))[cell.ravel()]
+
+
+def fit_profile(lesson: Lesson, model: str, coverage: float) -> Profile:
+    looks, points = lesson.looks, int(lesson.point.max()) + 1
+    correction, desk = _fit(lesson)
+    weights = lesson.weights()
+    uncorrected = np.average(_errors(lesson, Correction(), desk)[0], weights=weights)
+    accuracy = Accuracy(points=points, frames=len(weights), uncorrected_deg=float(uncorrected))
+    expected = np.nan_to_num(looks.expected_deg, nan=1.0)
+    # A model that expects no error is taken to err as it did here.
+    scale = _USUAL_SCALE * (1 if np.isfinite(looks.expected_deg).all() else max(uncorrected, 5))
+    if points > 1:
+        degrees, pixels = _left_out(lesson)
+        accuracy = accuracy.changed(
+            error_deg=float(np.average(degrees, weights=weights)),
+            error_px=float(np.average(pixels, weights=weights)) if desk else None,
+        )
+        shown = np.average(degrees / expected, weights=weights)
+        scale = (points * shown + _POINTS_OF_PRIOR * scale) / (points + _POINTS_OF_PRIOR)
+    else:
+        scale *= 1.5
+    seat = Seat(head_deg=_span(looks.head_deg), eyes_mm=_span(looks.eyes_mm), aspect=lesson.aspect)
+    # Other coverages follow Rayleigh's law, which holds for a round Gaussian miss.
+    factor = _CONE_FACTOR * np.sqrt(np.log(1 - coverage) / np.log(0.1))
+    return Profile(
+        model=model,
+        correction=correction,
+        desk=desk,
+        seat=seat,
+        error_scale=float(scale),
+        cone_factor=float(factor),
+        accuracy=accuracy,
+    )
+
+
+def _span(values: np.ndarray) -> list[list[float]] | None:
+    known = values[np.isfinite(values).all(1)]
+    return np.quantile(known, [0.02, 0.98], axis=0).tolist() if len(known) else None
+
+
+def _left_out(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+    fold, errors = lesson.point % _MOST_FOLDS, np.zeros((2, len(lesson.targets)))
+    for number in np.unique(fold):
+        errors[:, fold == number] = _errors(lesson.take(fold == number), *_fit(lesson.take(fold != number)))
+    return errors[0], errors[1]
+
+
+def _errors(lesson: Lesson, correction: Correction, desk: Desk | None) -> tuple[np.ndarray, np.ndarray]:
+    """In degrees and in pixels."""
+    gaze = correction.apply(lesson.looks)
+    if not desk:
+        return angular_error(gaze, lesson.targets), np.full(len(gaze), np.nan)
+    points, eyes = desk.points(gaze, lesson.looks), desk.eyes_mm(lesson.looks)
+    ways = (to_angles(desk.screen.way_to(each, eyes)) for each in (points, lesson.targets))
+    return angular_error(*ways), np.linalg.norm(points - lesson.targets, axis=1)
+
+
+def _fit(lesson: Lesson) -> tuple[Correction, Desk | None]:
+    looks, screen, weights = lesson.looks, lesson.screen, lesson.weights()
+    seen = np.isfinite(looks.head_deg).all(1)
+    usual = Correction(
+        usual_gaze=np.average(looks.gaze_deg, 0, weights).tolist(),
+        usual_head=np.average(looks.head_deg[seen], 0, weights[seen]).tolist() if seen.any() else [0.0, 0.0],
+    )
+    names = ["offset", "offset", "gain", "shear", "shear", "gain", "head", "head_across", "head_across", "head"]
+    deviations = np.array([_PRIOR[name] for name in (*names, "width", "depth")])
+
+    def unpack(scores: np.ndarray) -> tuple[Correction, Desk | None]:
+        values = scores * deviations
+        by_gaze, by_head = values[2:10].reshape(2, 2, 2)
+        correction = usual.changed(
+            offset=values[:2].tolist(), by_gaze=by_gaze.tolist(), by_head=(by_head - _HEAD_SHARE * by_gaze).tolist()
+        )
+        if not screen:
+            return correction, None
+        width, depth = np.exp(values[10:].clip(-2, 2)).tolist()
+        return correction, Desk(
+            screen=screen if screen.width_cm else screen.changed(width_cm=USUAL_WIDTH_CM * width),
+            depth_scale=depth if lesson.placed else None,
+            along_camera_axes=lesson.along_camera_axes,
+        )
+
+    def residuals(scores: np.ndarray) -> np.ndarray:
+        correction, desk = unpack(scores)
+        gaze = correction.apply(looks)
+        # A miss on the screen is counted in fixed units. In degrees, the fit would gain by shrinking the screen.
+        per_unit = np.degrees(screen.mm_per_pixel / screen.usual_eyes_mm[2]) if screen else 1
+        miss = ((desk.points(gaze, looks) if desk else gaze) - lesson.targets) * per_unit / _NOISE_DEG
+        # A glance elsewhere pulls no harder than a miss of a few degrees.
+        damped = miss / (1 + np.square(miss).sum(1, keepdims=True) / 9) ** 0.25
+        return np.concatenate([(damped * np.sqrt(weights)[:, None]).ravel(), scores])
+
+    return unpack(least_squares(residuals, np.zeros(len(deviations)), method="lm", ftol=1e-5).x)

@@ -1,0 +1,71 @@
+"""Collects one person's looks at known targets, and counts the frames that cannot be used."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from gazeflow.errors import warn
+from gazeflow.face.geometry.screen import Screen
+from gazeflow.face.profile.checks import failure
+from gazeflow.face.profile.fit import Lesson
+from gazeflow.face.profile.stages import looks_of
+from gazeflow.face.profile.stored import Looks
+from gazeflow.predict.stages import Sample
+
+NO_FACE, SECOND_FACE = "no face was found", "a second face, nearly as large, is in view"
+_BYSTANDER = 0.7
+"""A face smaller than this share of the largest is in the background."""
+
+
+def problem(samples: Sequence[Sample]) -> str | None:
+    """Why a frame with these faces cannot be used."""
+    if not samples:
+        return NO_FACE
+    own, *others = sorted((sample.values for sample in samples), key=lambda values: -values["size"])
+    if others and others[0]["size"] > _BYSTANDER * own["size"]:
+        return SECOND_FACE
+    return own["reason"].partition(";")[0] if own["rejected"] else None
+
+
+class Gathered:
+    def __init__(self, screen: Screen | None) -> None:
+        self.screen = screen
+        self.problems = Counter[str]()
+        self._asked: set[tuple[float, ...]] = set()
+        self._looks: list[Looks] = []
+        self._targets: list[tuple[float, ...]] = []
+        self._aspects: list[float] = []
+        self._along_camera_axes = False
+
+    def add(self, samples: Sequence[Sample], target: Sequence[float]) -> None:
+        """The faces of a frame, in which the person looked at the target."""
+        self._asked.add(tuple(target))
+        if reason := problem(samples):
+            self.problems[reason] += 1
+            return
+        sample = max(samples, key=lambda sample: sample.values["size"])
+        height, width = sample.seen.frame.image.shape[:2]
+        self._looks.append(looks_of(sample))
+        self._targets.append(tuple(target))
+        self._aspects.append(width / height if isfinite(sample.seen.eyes_mm[2]) else np.nan)
+        self._along_camera_axes = sample.seen.along_camera_axes
+
+    def lesson(self) -> Lesson:
+        """Stops unless most of the targets have a usable frame."""
+        got, causes = len(set(self._targets)), self._causes()
+        if got < max(0.75 * len(self._asked), 1):
+            raise failure(f"only {got} of {len(self._asked)} targets have a usable frame. {causes}")
+        if got < len(self._asked) or self.problems.total() > 0.2 * len(self._targets):
+            warn(f"{self.problems.total():,} frames were left out. {causes}")
+        looks = Looks(*map(np.array, zip(*self._looks, strict=True)))
+        # Images of several shapes are cut from their frames, and so do not show where the face was.
+        aspect: Any = self._aspects[0] if np.ptp(self._aspects) < 0.01 else None
+        if aspect is None:
+            looks = looks._replace(eyes_mm=np.full_like(looks.eyes_mm, np.nan))
+        return Lesson(looks, np.array(self._targets, float), self.screen, self._along_camera_axes, aspect)
+
+    def _causes(self) -> str:
+        return " ".join(f"In {count:,}: {reason}." for reason, count in self.problems.most_common(3))

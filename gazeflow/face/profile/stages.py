@@ -1,0 +1,103 @@
+"""The stages that apply a profile, and that find the point on a screen."""
+
+from collections.abc import Iterable
+from math import hypot, isfinite
+from typing import Any
+
+import numpy as np
+
+from gazeflow.errors import InputError
+from gazeflow.face.profile.stored import Desk, Looks, Profile
+from gazeflow.predict.stages import Sample, Stage
+
+FAR_DEG, FAR_MM = 20, 150
+"""A head further than this outside what the calibration saw has `moved`."""
+_ERROR_PER_DEGREE, _ERROR_PER_MM = 0.15, 0.008
+"""What turning and moving that far add to the expected error, in degrees."""
+
+
+def looks_of(sample: Sample) -> Looks:
+    values = sample.values
+    gaze, head = np.array([[values["pitch"], values["yaw"]], [values["head_pitch"], values["head_yaw"]]])
+    return Looks(gaze, head, sample.seen.eyes_mm, np.array(values["expected_error"]))
+
+
+def personal_error(profile: Profile, looks: Looks) -> np.ndarray:
+    """The expected error after the correction, which holds less well the further the head has moved."""
+    turned, moved = profile.seat.beyond(looks)
+    seated = profile.error_scale * np.nan_to_num(looks.expected_deg, nan=1.0)
+    return np.sqrt(seated**2 + (_ERROR_PER_DEGREE * turned) ** 2 + (_ERROR_PER_MM * moved) ** 2)
+
+
+class Personal(Stage):
+    """Corrects the gaze of a profile's person: of several faces, the one nearest to where they sat."""
+
+    name = "profile"
+    columns = {"moved": bool}
+
+    profile: Profile
+
+    def step(self, sample: Sample, state: Any) -> Iterable[Sample]:
+        profile, values, looks = self.profile, sample.values, looks_of(sample)
+        values["moved"] = None
+        self._check_camera(sample)
+        if self._is_theirs(sample):
+            values["pitch"], values["yaw"] = profile.correction.apply(looks).tolist()
+            expected = min(float(personal_error(profile, looks)), 180.0)
+            turned, moved = profile.seat.beyond(looks)
+            values |= {"expected_error": expected, "cone": min(profile.cone_factor * expected, 180.0)}
+            values["moved"] = hypot(turned / FAR_DEG, moved / FAR_MM) > 1
+        return [sample]
+
+    def _check_camera(self, sample: Sample) -> None:
+        desk, aspect, frame = self.profile.desk, self.profile.seat.aspect, sample.seen.frame
+        height, width = frame.image.shape[:2]
+        if desk and aspect and (frame.is_crop or abs(width / height / aspect - 1) > 0.02):
+            raise InputError(
+                f"The profile was made on whole frames {aspect:.2f} times as wide as high, and this is a "
+                f"{width}x{height} {'crop' if frame.is_crop else 'frame'}. Use the same camera and --camera-size."
+            )
+
+    def _is_theirs(self, sample: Sample) -> bool:
+        seen, span = sample.seen, self.profile.seat.eyes_mm
+        if not seen.others:
+            return True
+        seat = np.mean(span, 0) if span else np.zeros(3)
+        others = [np.linalg.norm(seen.eyes_of(landmarks) - seat) for landmarks in seen.others]
+        return bool(np.linalg.norm(seen.eyes_mm - seat) <= min(others))
+
+
+class ScreenPoint(Stage):
+    """Where the gaze meets the screen, and the radius that the cone cuts there."""
+
+    name = "screen_point"
+    columns = dict.fromkeys(["screen_x", "screen_y", "screen_radius"], float)
+
+    desk: Desk
+
+    def step(self, sample: Sample, state: Any) -> Iterable[Sample]:
+        values, looks, found = sample.values, looks_of(sample), [np.nan] * 3
+        # A face that the profile passed over is someone else's.
+        if values.get("moved", False) is not None:
+            point = self.desk.points(looks.gaze_deg, looks)
+            found = [*point.tolist(), float(self.desk.radius(point, values["cone"], looks))]
+        values.update(zip(self.columns, found, strict=True))
+        return [sample]
+
+
+class OnScreen(Stage):
+    """Whether an accepted face's point, smoothed or not, lies on the screen."""
+
+    name = "on_screen"
+    columns = {"on_screen": bool}
+
+    desk: Desk
+
+    def step(self, sample: Sample, state: Any) -> Iterable[Sample]:
+        values = sample.values
+        point = values["screen_x"], values["screen_y"]
+        known = isfinite(point[0]) and not values["rejected"]
+        # No column, but the overlay needs it.
+        values["screen_pixels"] = self.desk.screen.pixels
+        values["on_screen"] = bool(self.desk.screen.holds(point)) if known else None
+        return [sample]

@@ -1,0 +1,154 @@
+"""What a profile holds, and how it turns a model's gaze into a person's gaze and a point."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from gazeflow.errors import InputError
+from gazeflow.face.geometry.angles import to_vector
+from gazeflow.face.geometry.camera import normalising_rotation
+from gazeflow.face.geometry.screen import Screen
+from gazeflow.plugin.options import Options
+
+FORMAT = 1
+_LARGEST_FILE = 100_000
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Square = Annotated[list[Pair], Field(min_length=2, max_length=2)]
+Triple = Annotated[list[float], Field(min_length=3, max_length=3)]
+
+
+class Looks(NamedTuple):
+    """Some faces, a row for each. What a crop does not show is NaN."""
+
+    gaze_deg: np.ndarray
+    """The model's (pitch, yaw)."""
+    head_deg: np.ndarray
+    eyes_mm: np.ndarray
+    expected_deg: np.ndarray
+
+    def take(self, rows: Any) -> "Looks":
+        return Looks(*(column[rows] for column in self))
+
+
+class Correction(Options):
+    """gaze + offset + (gaze − usual_gaze) · by_gaze + (head − usual_head) · by_head, for (pitch, yaw) in degrees."""
+
+    offset: Pair = [0.0, 0.0]
+    usual_gaze: Pair = [0.0, 0.0]
+    by_gaze: Square = [[0.0, 0.0], [0.0, 0.0]]
+    usual_head: Pair = [0.0, 0.0]
+    by_head: Square = [[0.0, 0.0], [0.0, 0.0]]
+
+    def apply(self, looks: Looks) -> np.ndarray:
+        turned = np.nan_to_num(looks.head_deg - self.usual_head)
+        return looks.gaze_deg + self.offset + (looks.gaze_deg - self.usual_gaze) @ self.by_gaze + turned @ self.by_head
+
+
+class Desk(Options):
+    """How a gaze reaches the screen."""
+
+    screen: Screen
+    depth_scale: float | None = Field(default=None, gt=0)
+    """The eyes' true distance over that which the camera suggests. None if their place is unknown, as in a crop."""
+    along_camera_axes: bool = False
+    """The frame of the model's gaze."""
+
+    def eyes_mm(self, looks: Looks) -> np.ndarray:
+        if self.depth_scale is None:
+            return np.broadcast_to(self.screen.usual_eyes_mm, looks.eyes_mm.shape)
+        return looks.eyes_mm * [1, 1, self.depth_scale]
+
+    def directions(self, gaze_deg: np.ndarray, eyes_mm: np.ndarray) -> np.ndarray:
+        """In the camera's frame."""
+        vectors = to_vector(gaze_deg)
+        if self.along_camera_axes:
+            return vectors
+        return np.einsum("...ji,...j->...i", normalising_rotation(np.eye(3), eyes_mm), vectors)
+
+    def points(self, gaze_deg: np.ndarray, looks: Looks) -> np.ndarray:
+        eyes = self.eyes_mm(looks)
+        return self.screen.hit(self.directions(gaze_deg, eyes), eyes)
+
+    def radius(self, points: np.ndarray, cone_deg: Any, looks: Looks) -> np.ndarray:
+        """In pixels: the longer half-axis of the ellipse that a cone cuts from the screen."""
+        eyes = self.eyes_mm(looks)
+        stretched = np.square(self.screen.way_to(points, eyes)).sum(-1) / eyes[..., 2]
+        return stretched * np.tan(np.radians(np.minimum(cone_deg, 80))) / self.screen.mm_per_pixel
+
+
+class Seat(Options):
+    """The lowest and highest values that the calibration saw."""
+
+    head_deg: Square | None = None
+    eyes_mm: Annotated[list[Triple], Field(min_length=2, max_length=2)] | None = None
+    aspect: float | None = None
+    """The frames' width over their height."""
+
+    def beyond(self, looks: Looks) -> tuple[np.ndarray, np.ndarray]:
+        """How far the head is turned outside them in degrees, and how far the eyes lie outside them in mm."""
+        turned, moved = (
+            np.linalg.norm(np.nan_to_num(values - np.clip(values, *(span or (values, values)))), axis=-1)
+            for values, span in ((looks.head_deg, self.head_deg), (looks.eyes_mm, self.eyes_mm))
+        )
+        return turned, moved
+
+
+class Accuracy(Options):
+    """On each point, when the others were fitted."""
+
+    points: int
+    frames: int
+    error_deg: float | None = None
+    """None for a single point."""
+    error_px: float | None = None
+    uncorrected_deg: float
+    """The model's own error on the same frames."""
+
+
+class Profile(Options):
+    """A JSON file with no images."""
+
+    format: int = FORMAT
+    model: str
+    """The SHA-256 of the weights that it corrects."""
+    correction: Correction
+    desk: Desk | None = None
+    seat: Seat = Seat()
+    error_scale: float = Field(gt=0)
+    """The person's expected error over the model's. For a model that expects none, the error itself."""
+    cone_factor: float = Field(gt=0)
+    """The cone over the expected error."""
+    accuracy: Accuracy
+
+    @classmethod
+    def read(cls, path: Path) -> "Profile":
+        try:
+            if path.stat().st_size > _LARGEST_FILE:
+                raise ValueError("it is far too large")
+            given = json.loads(path.read_bytes())
+            if given["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has format {given['format']}, and this gazeflow reads up to {FORMAT}. Upgrade it."
+                )
+            return cls.model_validate(given)
+        except OSError as error:
+            raise InputError(f"Cannot read the profile {path}: {error.strerror}") from None
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"{path} is not a profile from `gazeflow calibrate`: {error!s:.300}") from None
+
+    def save(self, path: str | Path) -> None:
+        Path(path).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @property
+    def summary(self) -> str:
+        known = self.accuracy
+        if known.error_deg is None:
+            return f"One point corrected an offset of {known.uncorrected_deg:.1f}°. It leaves no point to test on."
+        pixels = "" if known.error_px is None else f", or {known.error_px:.0f} pixels"
+        return (
+            f"Error on points that were not fitted: {known.error_deg:.1f}°{pixels}. Without the profile: "
+            f"{known.uncorrected_deg:.1f}°. From {known.frames:,} frames at {known.points} points."
+        )
