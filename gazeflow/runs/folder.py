@@ -120,9 +120,12 @@ class Destination:
                 record |= {"command": self.command, "files": names, "sha256": _checksums(self.staging, names)}
                 (self.staging / PROVENANCE).write_text(json.dumps({**record, "digest": digest(record)}, indent=1))
                 self._check()
-                self.final = self.out or _claim(place)
+                if not self.out:
+                    self.final = _move_to_first_free(self.staging, place)
+                    return
+                self.final = self.out
                 if not in_place:
-                    self.staging.replace(self.final.resolve())
+                    self.staging.rename(place)
                     return
                 for old in reversed(_children(place)):
                     old.rename(Path(scratch) / f"old-{old.name}")
@@ -151,15 +154,19 @@ class Destination:
             self._copied[stat.st_dev, stat.st_ino] = Path(shutil.copyfile(source, target))
 
 
-def _claim(first: Path) -> Path:
+def _move_to_first_free(source: Path, first: Path) -> Path:
+    """The move itself claims the name, since Windows moves no folder onto another, even an empty one."""
     folder, number = first, 1
     while True:
         try:
-            folder.mkdir()
-            return folder
-        except FileExistsError:
-            number += 1
-            folder = first.with_name(f"{first.name}-{number}")
+            if not os.path.lexists(folder):
+                return source.rename(folder)
+        except OSError:
+            # Another run may have taken the name in between.
+            if not folder.exists():
+                raise
+        number += 1
+        folder = first.with_name(f"{first.name}-{number}")
 
 
 def write_provenance(folder: Path, **details: Any) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import gazeflow
+
 
 def test_alerts_come_first_and_name_their_variant(simulated):
     assert simulated("run", shift=2.0).stdout.startswith("ALERT: No better than chance.\n")
@@ -60,3 +62,19 @@ def test_a_folder_without_checksums_is_replaced_only_if_its_dates_vouch_for_it(s
         Path("run/provenance.json").touch()
     simulated("run", "--overwrite", status=0 if history == "untouched" else 2)
     assert (Path("run/spec.yaml").read_text() == "mine") == (history != "untouched")
+
+
+def test_runs_without_out_take_free_names_and_move_no_folder_onto_another(simulated, monkeypatch):
+    def as_on_windows(source, target, move=os.rename):
+        if Path(target) == Path("runs/spec-2"):
+            Path(target, "taken just now").mkdir(parents=True)
+        if Path(target).is_dir():
+            raise PermissionError(13, "Access is denied")
+        move(source, target)
+
+    simulated("first")
+    monkeypatch.setattr(os, "rename", as_on_windows)
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    folders = [gazeflow.run("spec.yaml", plugins=["simulated.py"]).folder for _ in range(2)]
+    assert folders == [Path("runs/spec"), Path("runs/spec-3")]
+    assert all((folder / "provenance.json").exists() for folder in folders)
