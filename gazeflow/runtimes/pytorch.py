@@ -1,5 +1,6 @@
 """Runs a deployed network in PyTorch."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ from torch import nn
 
 from gazeflow.progress import say
 from gazeflow.runtimes.engines import Engine
+
+# A graph has one set of buffers for all the streams that use it, and a process can capture only one at a time.
+_graph_lock = threading.Lock()
 
 
 class TorchRuntime(Engine):
@@ -25,13 +29,7 @@ class TorchRuntime(Engine):
         ]
         tensors = [x.to(self.device, self.dtype if x.is_floating_point() else x.dtype) for x in tensors]
         with torch.no_grad():
-            if self.graphed and self._graph is None:
-                try:
-                    self._capture(tensors)
-                except RuntimeError as error:
-                    self.graphed = False
-                    say(f"This network cannot be replayed as a CUDA graph, and will run more slowly: {error}")
-            return self._replay(tensors) if self.graphed else self._forward(tensors)
+            return self._through_graph(tensors) if self.graphed else self._forward(tensors)
 
     def numpy(self, outputs: Sequence[Any]) -> list[np.ndarray]:
         return [output.float().cpu().numpy() for output in outputs]
@@ -39,6 +37,16 @@ class TorchRuntime(Engine):
     def _forward(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         outputs = self.module(*inputs)
         return [outputs] if isinstance(outputs, torch.Tensor) else list(outputs)
+
+    def _through_graph(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        with _graph_lock:
+            if self.graphed and self._graph is None:
+                try:
+                    self._capture(inputs)
+                except RuntimeError as error:
+                    self.graphed = False
+                    say(f"This network cannot be replayed as a CUDA graph, and will run more slowly: {error}")
+            return self._replay(inputs) if self.graphed else self._forward(inputs)
 
     def _capture(self, inputs: list[torch.Tensor]) -> None:
         self._inputs = [x.clone() for x in inputs]
@@ -49,7 +57,8 @@ class TorchRuntime(Engine):
                 self.module(*self._inputs)
         torch.cuda.current_stream().wait_stream(side)
         self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph):
+        # By default, another thread's copy to or from the card would spoil the capture.
+        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
             self._outputs = self._forward(self._inputs)
 
     def _replay(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
