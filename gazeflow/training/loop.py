@@ -19,7 +19,8 @@ from gazeflow.training.task import Task
 from gazeflow.training.trainer import Trainer, add_pairs, launch
 
 History = list[dict[str, float]]
-_GPU_STEPS_BETWEEN_READS = 50
+_STEPS_BETWEEN_READS = {"cpu": 1, "cuda": 50, "mps": 50}
+"""Reading a loss waits for the device."""
 _ADVICE = "Lower `train.lr`, set `train.clip_norm`, or set `compute.precision: float32`."
 
 
@@ -50,13 +51,14 @@ def _train(trainer: Trainer, checkpoint_seconds: float, out: Path) -> History:
     reached = trainer.restore(resume)
     history: History = reached["history"]
     totals = {name: pair.to(fabric.device) for name, pair in reached["totals"].items()}
-    read_every = 1 if fabric.device.type == "cpu" else _GPU_STEPS_BETWEEN_READS
+    read_every = _STEPS_BETWEEN_READS[fabric.device.type]
     saved, note = time.monotonic(), ""
     with progress.bar("training", trainer.steps, reached["step"]) as advance:
         for step, batch in trainer.batches(reached["step"]):
             add_pairs(totals, trainer.step(step, batch))
             epoch, left = divmod(step + 1, trainer.steps_per_epoch)
-            if left == 0 or step % read_every == 0:
+            due = fabric.is_global_zero and time.monotonic() - saved >= checkpoint_seconds
+            if due or left == 0 or step % read_every == 0:
                 means = _finite_means(totals, step)
                 note = " ".join(f"{name} {value:.3g}" for name, value in means.items())
                 if left == 0:
@@ -66,8 +68,7 @@ def _train(trainer: Trainer, checkpoint_seconds: float, out: Path) -> History:
                         registry().emit("epoch_finished", out.stem, history[-1], epoch)
                     if trainer.best and trainer.best.out_of_patience(epoch):
                         break
-                due = time.monotonic() - saved >= checkpoint_seconds
-                if due and fabric.is_global_zero and step + 1 < trainer.steps:
+                if due and step + 1 < trainer.steps:
                     trainer.save(resume, {"step": step + 1, "totals": totals, "history": history})
                     saved = time.monotonic()
             advance(note)

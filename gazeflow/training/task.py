@@ -1,5 +1,6 @@
 """What a recipe gives the training loop."""
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ class Task(nn.Module):
     """The length of an epoch."""
     smallest_batch = 1
     """On each device."""
+    from_all_ranks: Callable[[Tensor], Tensor] | None = None
+    """Under DDP, joins every rank's values (B,), with no gradient and with NaN as padding. All ranks must call it."""
 
     def sample(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Load one sample. Called on loader threads; all randomness comes from `rng`."""

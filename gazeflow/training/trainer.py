@@ -59,8 +59,11 @@ class Trainer:
             # torch's own conversion drops the activation that many timm backbones keep inside their norm layers.
             convert_sync_batchnorm(task)
         self.raw_optimizer = _optimizer(task, train, fused=self.fabric.device.type != "mps" and not self._scaler)
-        compiled: Any = torch.compile(task) if compute.compile else task
-        self.module, self.optimizer = self.fabric.setup(compiled, self.raw_optimizer)
+        if self.fabric.world_size > 1:
+            task.from_all_ranks = torch.compiler.disable(self._from_all_ranks)
+        self.module, self.optimizer = self.fabric.setup(
+            _compiled(task) if compute.compile else task, self.raw_optimizer
+        )
         self.average = Average(task, train.average) if train.average else None
         self.best = Best(train.patience) if train.patience else None
 
@@ -124,6 +127,13 @@ class Trainer:
             return pairs
         summed: Any = self.fabric.all_reduce(torch.stack(list(pairs.values())), reduce_op="sum")
         return dict(zip(pairs, summed, strict=True))
+
+    def _from_all_ranks(self, values: torch.Tensor) -> torch.Tensor:
+        # The ranks' pieces may differ in length by one, and a collective needs them equal.
+        longest = math.ceil(self.batch_size / (self.fabric.world_size * self.train.accumulate))
+        padded = torch.nn.functional.pad(values.detach(), (0, longest - len(values)), value=math.nan)
+        gathered: Any = self.fabric.all_gather(padded)
+        return gathered.flatten()
 
     def step(self, step: int, batch: SimpleNamespace) -> dict[str, torch.Tensor]:
         _seed(self.seed, step, self.fabric.global_rank)
@@ -211,6 +221,12 @@ def _pairs(terms: dict[str, Term]) -> dict[str, torch.Tensor]:
 def _pieces(batch: SimpleNamespace, count: int) -> list[SimpleNamespace]:
     split = {name: tensor.tensor_split(count) for name, tensor in vars(batch).items()}
     return [SimpleNamespace(**{name: parts[place] for name, parts in split.items()}) for place in range(count)]
+
+
+def _compiled(task: Task) -> Any:
+    # torch compiles one `forward` in at most eight ways, and would run an ablation's ninth variant uncompiled.
+    torch.compiler.reset()
+    return torch.compile(task)
 
 
 def _seed(*numbers: int) -> None:

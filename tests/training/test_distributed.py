@@ -28,14 +28,15 @@ def on_two_ranks(module, tmp_path):
     assert [rank.wait(300) for rank in ranks] == [0, 0]
 
 
-def test_two_ranks_with_unequal_valid_frames_give_one_ranks_gradients(tmp_path):
+def test_two_ranks_with_unequal_shares_give_one_ranks_gradients(tmp_path):
     on_two_ranks(gradients, tmp_path)
     gradients.main("alone.pt")
     first, second, alone = (torch.load(f"{name}.pt") for name in (0, 1, "alone"))
     assert first["valid"] != second["valid"]
     assert first["valid"] + second["valid"] == alone["valid"]
     for rank in (first, second):
-        torch.testing.assert_close(rank["gradients"], alone["gradients"], atol=1e-6, rtol=1e-4)
+        torch.testing.assert_close(rank["ego"], alone["ego"], atol=1e-6, rtol=1e-4)
+        torch.testing.assert_close(rank["face"], alone["face"], atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.slow

@@ -1,12 +1,16 @@
 import json
 import math
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from gazeflow.api import Compute, Optimiser, Schedule, Train
 from gazeflow.errors import InputError, RunError
+from gazeflow.training import loop
+from gazeflow.training.task import Task, Term
 from gazeflow.training.trainer import Trainer
 from tests import tiny
 from tests.training.toy import CURVE, Interrupted, Toy, train, weights
@@ -155,3 +159,34 @@ def test_a_spec_names_them_and_each_is_another_training():
     changes = [{}, {"train.optimiser": "sgd"}, {"train.optimiser.eps": 0.1}, {"train.schedule": "step"}]
     specs = [load_study(tiny.face(), change).spec for change in changes]
     assert len({spec.recipe.plan(spec).model.key for spec in specs}) == len(changes)
+
+
+def test_a_checkpoint_is_made_when_it_is_due_though_losses_are_read_seldom(monkeypatch, capsys):
+    monkeypatch.setitem(loop._STEPS_BETWEEN_READS, "cpu", 50)
+    with pytest.raises(Interrupted):
+        train(Toy(passes=3), "out", batch_size=4)
+    train(Toy(), "out", batch_size=4)
+    assert "resuming at training step 3 of 18" in capsys.readouterr().err
+
+
+def test_the_ninth_variant_in_a_process_is_compiled_too(monkeypatch):
+    class Variant(Task):
+        samples = 2
+
+        def __init__(self, width):
+            super().__init__()
+            self.layers = torch.nn.ModuleList(torch.nn.Linear(1, 1) for _ in range(width))
+
+        def forward(self, batch):
+            return {"loss": Term(sum(layer(batch.x).sum() for layer in self.layers), batch.x.sum())}
+
+    def backend(graph, inputs):
+        compiled.add(width)
+        return graph
+
+    compiled = set()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    for width in range(1, 10):
+        trainer = Trainer(Variant(width), Train(), Compute(device="cpu", precision="float32", compile=True), 0)
+        trainer.backward(SimpleNamespace(x=torch.ones(2, 1)))
+    assert compiled == set(range(1, 10))

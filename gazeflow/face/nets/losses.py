@@ -1,5 +1,7 @@
 """The losses of FIUD and its baselines. Equation numbers are the paper's."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -37,10 +39,24 @@ def distillation(sigma: Tensor, target: Tensor, weight: float = 1.0) -> Term:
     return masked_term((sigma - target.nan_to_num()).square(), target.isfinite(), weight)
 
 
-def ranking(sigma: Tensor, target: Tensor, margin: float, weight: float = 1.0) -> Term:
-    """Equation 7, over the batch's pairs whose targets differ and are not NaN."""
-    order = (target[:, None] - target[None]).nan_to_num().sign()
-    return masked_term((margin - order * (sigma[:, None] - sigma[None])).relu(), order != 0, weight)
+def ranking(
+    sigma: Tensor,
+    target: Tensor,
+    margin: float,
+    weight: float = 1.0,
+    from_all_ranks: Callable[[Tensor], Tensor] | None = None,
+) -> Term:
+    """Equation 7, over the batch's pairs whose targets differ and are not NaN.
+
+    With `from_all_ranks`, over the pairs of one of this rank's samples and one of any rank's.
+    """
+    other_sigma, other_target = sigma, target
+    if from_all_ranks:
+        other_sigma, other_target = from_all_ranks(sigma).nan_to_num(), from_all_ranks(target)
+        # A sample is second in as many pairs as it is first, to the same effect, and those carry no gradient here.
+        sigma = 2 * sigma - sigma.detach()
+    order = (target[:, None] - other_target[None]).nan_to_num().sign()
+    return masked_term((margin - order * (sigma[:, None] - other_sigma[None])).relu(), order != 0, weight)
 
 
 def mean_and_spread(vectors: Tensor) -> tuple[Tensor, Tensor]:

@@ -168,8 +168,8 @@ class DistillationTask(FaceTask):
             sigma = self.network.sigma(outputs.features) / loss.unit_deg
             candidates = {
                 "distill": losses.distillation(sigma, target, loss.distill),
-                "rank": losses.ranking(sigma, target, loss.margin, loss.rank),
-                "rank_errors": losses.ranking(sigma, error, loss.margin, loss.rank_errors),
+                "rank": losses.ranking(sigma, target, loss.margin, loss.rank, self.from_all_ranks),
+                "rank_errors": losses.ranking(sigma, error, loss.margin, loss.rank_errors, self.from_all_ranks),
                 "likelihood": _mean(losses.negative_log_likelihood(error, sigma), loss.likelihood),
             }
             terms |= {name: term for name, term in candidates.items() if term.weight}
