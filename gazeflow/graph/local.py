@@ -17,6 +17,7 @@ from gazeflow.graph.cache import Cache
 from gazeflow.graph.step import Step
 from gazeflow.graph.worker import Job
 from gazeflow.threads import cores
+from gazeflow.training.options import CUDA_DEVICES
 
 
 def visible_gpus() -> list[str]:
@@ -48,13 +49,21 @@ class LocalExecutor:
     def needs_worker(self, step: Step) -> bool:
         return self.jobs > 1 or step.ranks > 1
 
+    def describe(self, wanted: str) -> str:
+        """What steps that ask for this device will get."""
+        if wanted != "auto":
+            return wanted
+        from gazeflow.training.device import choose_device, describe
+
+        return describe(choose_device())
+
     def build(self, step: Step, cache: Cache) -> None:
         if step.trains and step.trains.nodes > 1:
             raise InputError("compute.nodes above 1 needs `--executor slurm`")
         if not self.needs_worker(step):
             build(step, cache)
             return
-        on_gpu = bool(self.gpus) and not (step.trains and step.trains.device == "cpu")
+        on_gpu = step.device in CUDA_DEVICES and bool(self.gpus)
         if on_gpu and step.ranks > len(self.gpus):
             raise InputError(f"compute.devices is {step.ranks}, and this machine shows {len(self.gpus)} GPUs")
         with self._reserve(step.ranks if on_gpu else 0) as gpus:

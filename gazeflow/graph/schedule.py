@@ -72,8 +72,7 @@ class Scheduler:
                         done.add(step.key)
                     else:
                         if not built:
-                            for each in filter(self.executor.needs_worker, [step, *waiting]):
-                                check_portable(each)
+                            self._begin([step, *waiting])
                         built += 1
                         say(f"[{total - len(waiting)}/{total}] {step.name}")
                         if self.executor.jobs > 1:
@@ -88,6 +87,13 @@ class Scheduler:
         lost = f", {len(failures)} lost" if failures else ""
         say(f"{built} {'step' if built == 1 else 'steps'} run, {reused} cached{lost}")
         return failures
+
+    def _begin(self, steps: list[Step]) -> None:
+        """Before the first piece of work, say where it will run, and stop if it cannot."""
+        for step in filter(self.executor.needs_worker, steps):
+            check_portable(step)
+        wanted = {step.device for step in steps} - {"cpu"} or {"cpu"}
+        say(f"Device: {', '.join(sorted({self.executor.describe(each) for each in wanted}))}")
 
     def _build_here(self, step: Step) -> Exception | None:
         # On the main thread, where Ctrl-C arrives.

@@ -77,6 +77,12 @@ class Step:
         """The inputs in their own shape, with each step converted."""
         return _replaced(self.inputs, Step, convert)
 
+    @cached_property
+    def device(self) -> str:
+        """What it asks for, as `compute.device`. A step that is given no `Compute` works on the CPU."""
+        given = (value for value in walk([self.trains, self.options]) if isinstance(value, Compute))
+        return next((compute.device for compute in given), "cpu")
+
     @property
     def ranks(self) -> int:
         return self.trains.devices * self.trains.nodes if self.trains else 1

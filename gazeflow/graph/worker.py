@@ -85,9 +85,9 @@ class Job:
         build(step, self.cache, rank)
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(pipe: int) -> None:
     # The parent holds this pipe open for as long as it lives, even if it is killed without warning.
-    os.read(sys.stdin.fileno(), 1)
+    os.read(pipe, 1)
     os._exit(1)
 
 
@@ -95,7 +95,10 @@ def main() -> None:
     job: Job = pickle.load(sys.stdin.buffer)
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    # On Windows, loading a library such as SciPy's BLAS hangs while another thread waits on standard input.
+    from_parent = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_exit_with_parent, args=[from_parent], daemon=True).start()
     pickle.dump(job(int(os.environ["RANK"])), answers)
     answers.flush()
     sys.stderr.flush()

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from importlib.util import find_spec
 from math import inf, isfinite
 from pathlib import Path
@@ -163,12 +164,17 @@ def _fastest(folder: Path, record: Record) -> Runtime:
     return next(usable, Float32())
 
 
+@cache
 def _best_device() -> str:
     if not find_spec("torch"):
         return "cpu"
     from gazeflow.training.device import choose_device
 
-    return choose_device().type
+    try:
+        return choose_device().type
+    except InputError as error:
+        warn(f"This model runs on the CPU, because {str(error).splitlines()[0]}")
+        return "cpu"
 
 
 def _may_have_cuda() -> bool:

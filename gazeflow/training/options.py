@@ -11,13 +11,15 @@ from gazeflow.training.schedules import Cosine
 
 RESUME_SUFFIX = ".resume"
 """A step's checkpoints lie beside its output folder under this suffix, so that they outlive a failed attempt."""
+CUDA_DEVICES = ("auto", "cuda")
+"""The values of `compute.device` that take a CUDA card."""
 
 
 class Compute(Options):
     """Where and how training runs."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    """`auto` takes CUDA, then MPS, then the CPU."""
+    """`auto` takes CUDA, then MPS, then the CPU. It stops at a card that torch cannot use."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """Of training. `auto` is mixed precision on CUDA and on CPUs with bfloat16 units. Scoring is always float32."""
     devices: int = Field(default=1, ge=1, le=64)

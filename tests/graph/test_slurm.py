@@ -1,15 +1,18 @@
 import os
+import threading
 from pathlib import Path
 
 import pytest
 
-from gazeflow.errors import GazeflowWarning
+from gazeflow.errors import GazeflowWarning, RunError
+from gazeflow.graph import slurm
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step
 from gazeflow.threads import cores
+from gazeflow.training.options import Compute
 from tests import tiny
 from tests.files import save
-from tests.graph.toy import chain
+from tests.graph.toy import chain, lookout, seen_by
 
 pytestmark = [
     pytest.mark.slow,
@@ -76,3 +79,59 @@ def test_what_follows_a_cutoff_is_submitted_once_and_warnings_come_back(empty_ca
         Scheduler("slurm", slurm={"cpus_per_task": 1}).run(steps)
     assert "5 steps run, 2 cached" in capsys.readouterr().err
     assert Path("calls").read_text() == "bc"
+
+
+@pytest.fixture
+def submit(empty_cache, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tiny.ROOT))
+    return lambda *steps, **parameters: Scheduler("slurm", slurm={"cpus_per_task": 1, **parameters}).run(steps)
+
+
+def test_only_a_step_that_uses_a_gpu_gets_one_and_of_the_type_asked_for(submit):
+    plain, on_card = lookout("plain"), lookout("on_card", Compute(device="cuda"))
+    submit(plain, on_card, gpus_per_node="a100:1")
+    assert "SLURM_JOB_GPUS" not in seen_by(plain)
+    assert seen_by(on_card)["SLURM_JOB_GPUS"] == "1"
+
+
+def test_a_job_inherits_nothing_from_the_allocation_that_submits_it(submit, monkeypatch):
+    inherited = {"SLURM_MEM_PER_CPU": "999999", "SLURM_CPU_BIND": "mask_cpu:0xF000", "LOCAL_RANK": "3"}
+    for name, value in {**inherited, "SBATCH_REQUEUE": "1"}.items():
+        monkeypatch.setenv(name, value)
+    submit(lookout("plain"))
+    seen = seen_by(lookout("plain"))
+    assert not inherited.items() & seen.items()
+    assert seen["SBATCH_REQUEUE"] == "1"
+
+
+def test_a_filter_on_squeue_hides_no_job(submit, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "another")
+    monkeypatch.setattr(slurm, "_FILE_SYSTEM_SECONDS", 0)
+    submit(lookout("plain"))
+    assert seen_by(lookout("plain"))["SLURM_JOB_PARTITION"] == "main"
+
+
+def show_late(monkeypatch, cache, pattern):
+    """Files that a job wrote stay out of sight for a while after it has left the queue."""
+    in_queue = slurm._in_queue
+
+    def hide_when_done(job_id):
+        if in_queue(job_id):
+            return True
+        (path,) = cache.glob(pattern)
+        threading.Timer(2, path.rename(cache / "hidden").rename, [path]).start()
+        return False
+
+    monkeypatch.setattr(slurm, "_in_queue", hide_when_done)
+
+
+def test_an_entry_on_a_slow_file_system_is_waited_for(submit, empty_cache, monkeypatch):
+    show_late(monkeypatch, empty_cache, "steps/plain-*")
+    submit(lookout("plain"))
+    assert seen_by(lookout("plain"))["SLURM_JOB_NAME"] == "plain"
+
+
+def test_a_failure_on_a_slow_file_system_keeps_its_message(submit, empty_cache, monkeypatch):
+    show_late(monkeypatch, empty_cache, "slurm/*/*_result.pkl")
+    with pytest.raises(RunError, match="ran out of memory in step big"):
+        submit(Step("big", "tests.graph.toy:exhaust", {"library": "numpy"}))

@@ -13,7 +13,7 @@ from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import Step
 from gazeflow.plugin.options import Options
 from gazeflow.training.options import Compute
-from tests.graph.toy import Pair, chain
+from tests.graph.toy import Pair, chain, lookout, seen_by
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -116,6 +116,15 @@ def test_running_out_of_memory_gets_a_message(run, library, jobs):
 def test_a_workers_warning_reaches_the_caller(run):
     with pytest.warns(GazeflowWarning, match="the labels look odd"):
         run(Step("check", "tests.graph.toy:complain"), jobs=2)
+
+
+def test_workers_get_a_card_only_if_their_step_uses_one_and_no_standard_input(run, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("gazeflow.graph.local.visible_gpus", lambda: ["7"])
+    steps = [lookout("plain"), lookout("on_cpu", Compute(device="cpu")), lookout("on_card", Compute(device="cuda"))]
+    run(*steps, jobs=2)
+    assert [seen_by(step).get("CUDA_VISIBLE_DEVICES") for step in steps] == [None, None, "7"]
+    assert all(seen_by(step)["no_input"] for step in steps)
 
 
 def test_a_class_that_workers_cannot_import_is_refused_before_any_work(run):

@@ -1,10 +1,12 @@
 """Steps that take no time, and log each call."""
 
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 from gazeflow.errors import warn
+from gazeflow.graph.cache import Cache
 from gazeflow.graph.step import Step
 
 
@@ -50,3 +52,17 @@ def exhaust(out, library):
 
 def complain(out):
     warn("the labels look odd")
+
+
+def look_around(out, compute=None):
+    no_input = os.path.samestat(os.fstat(0), Path(os.devnull).stat())
+    (out / "seen.json").write_text(json.dumps({**os.environ, "no_input": no_input}))
+
+
+def lookout(name, compute=None):
+    """A step that records its process's environment."""
+    return Step(name, f"{__name__}:look_around", {"compute": compute})
+
+
+def seen_by(step):
+    return json.loads((Cache().folder(step) / "seen.json").read_text())

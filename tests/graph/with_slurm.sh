@@ -37,8 +37,14 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=$host NodeAddr=127.0.0.1 CPUs=4
+GresTypes=gpu
+NodeName=$host NodeAddr=127.0.0.1 CPUs=4 Gres=gpu:v100:1,gpu:a100:1
 PartitionName=main Nodes=ALL Default=YES State=UP
+CONF
+# Two pretended cards, for Slurm to hand out.
+cat > "$home/gres.conf" <<CONF
+Name=gpu Type=v100 File=/dev/null
+Name=gpu Type=a100 File=/dev/zero
 CONF
 
 head -c 1024 /dev/urandom > "$home/munge.key"
