@@ -14,6 +14,7 @@ from gazeflow.face.plan_fold import Fold
 from gazeflow.face.predict.stored import FaceModel
 from gazeflow.face.spec import FiudSpec
 from gazeflow.face.steps.outcome import Exhibits, FoldAnswers, Packing, Parts, Scoring
+from gazeflow.face.uncertainty.teachers import LightGBM
 from gazeflow.graph.step import Step
 from gazeflow.models.stored import StoredModel
 from gazeflow.recipe import Plan
@@ -75,6 +76,8 @@ def plan(spec: FiudSpec) -> Plan:
         },
         {"index": data.index},
     )
+    if isinstance(spec.teacher, LightGBM):
+        preflight = Step("check_lightgbm", f"{STEPS}.preflight:check_lightgbm", inputs={"preflight": preflight})
     exhibits = Exhibits(data.images.pictures.inputs, data.images.factors(spec.factors), first.curves)
     results = Step(
         "results",

@@ -6,8 +6,20 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from gazeflow.errors import InputError
 from gazeflow.face.uncertainty.contract import FittedTeacher, Teacher
 from gazeflow.threads import cores
+
+
+def import_lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:
+        raise InputError(
+            f"LightGBM cannot be loaded: {error}\nIt needs OpenMP: `brew install libomp` on macOS, or libgomp on "
+            "Linux. To train without it, set `teacher: catboost`."
+        ) from None
+    return lightgbm
 
 
 class LightGBM(Teacher):
@@ -25,8 +37,7 @@ class LightGBM(Teacher):
     """The fewest samples in a leaf."""
 
     def fit(self, factors: np.ndarray, error_deg: np.ndarray, seed: int, folder: Path) -> None:
-        import lightgbm
-
+        lightgbm = import_lightgbm()
         settings = {
             "objective": "l2",
             "learning_rate": self.lr,
@@ -44,8 +55,7 @@ class LightGBM(Teacher):
         (folder / "lightgbm.txt").write_text(booster.model_to_string())
 
     def load(self, folder: Path) -> FittedTeacher:
-        import lightgbm
-
+        lightgbm = import_lightgbm()
         return _FittedLightGBM(lightgbm.Booster(model_str=(folder / "lightgbm.txt").read_text()))
 
 
