@@ -132,8 +132,9 @@ class Trainer:
         # The ranks' pieces may differ in length by one, and a collective needs them equal.
         longest = math.ceil(self.batch_size / (self.fabric.world_size * self.train.accumulate))
         padded = torch.nn.functional.pad(values.detach(), (0, longest - len(values)), value=math.nan)
-        gathered: Any = self.fabric.all_gather(padded)
-        return gathered.flatten()
+        gathered = [torch.empty_like(padded) for _ in range(self.fabric.world_size)]
+        torch.distributed.all_gather(gathered, padded)
+        return torch.cat(gathered)
 
     def step(self, step: int, batch: SimpleNamespace) -> dict[str, torch.Tensor]:
         _seed(self.seed, step, self.fabric.global_rank)
