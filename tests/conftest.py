@@ -9,7 +9,6 @@ import pytest
 import gazeflow
 from gazeflow.plugin.registry import registry
 from tests import tiny
-from tests.webcam import Webcam
 
 
 def pytest_runtest_setup(item):
@@ -67,6 +66,8 @@ def display(_xvfb, monkeypatch):
 @pytest.fixture
 def camera(monkeypatch):
     """Call it with RGB frames to plug in a camera that shows them at 30 a second, over and over."""
+
+    from tests.webcam import Webcam
 
     def plug_in(frames):
         monkeypatch.setattr("cv2.VideoCapture", lambda index: Webcam(frames))

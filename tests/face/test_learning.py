@@ -44,7 +44,9 @@ def test_sigma_follows_the_teacher(tmp_path):
     lesson = tiny.lesson(crops, to_vector(np.zeros((192, 2))), taught, rows=np.arange(128), colour=0)
     torch.manual_seed(0)
     network = GazeNetwork(SMALL, fresh=True)
-    fit(DistillationTask(network, lesson, Loss()), Train(epochs=15, batch_size=16), Compute(device="cpu"), 0, tmp_path)
+    # The true errors here are near zero, and the likelihood would pull σ toward them.
+    task = DistillationTask(network, lesson, Loss(likelihood=0))
+    fit(task, Train(epochs=15, batch_size=16), Compute(device="cpu"), 0, tmp_path)
     sigma = network.eval()(torch.from_numpy(crops[128:]))[1].detach().numpy()
     assert spearman(sigma, taught[128:]) > 0.9
     assert np.abs(sigma - taught[128:]).mean() < 1.5

@@ -15,8 +15,10 @@ from gazeflow.face.detect.contract import MediaPipe
 from gazeflow.face.detect.finder import main_face
 from gazeflow.face.geometry.angles import angular_error, to_angles
 from gazeflow.face.geometry.camera import Camera
+from gazeflow.face.recipe import Fiud
 from gazeflow.media import video as videos
 from gazeflow.media.images import read_image
+from gazeflow.models.stored import stamp
 from gazeflow.runtimes.engines import import_onnxruntime
 from tests import tiny
 from tests.face import layouts
@@ -122,6 +124,8 @@ def test_auto_takes_the_fastest_runtime_that_passed(face_run):
     assert json.loads(record.read_text())["onnx"]["passed"]
     speeds = {"float32": (True, 9), "onnx": (True, 5), "onnx_int8": (False, 1)}
     record.write_text(json.dumps({name: {"passed": ok, "cpu_ms": ms} for name, (ok, ms) in speeds.items()}))
+    (record.parent / "format.json").unlink()
+    stamp(record.parent, Fiud(), [])
     assert gazeflow.load("run").runtime == "onnx"
 
 

@@ -50,7 +50,7 @@ def test_events():
     closed = dict.fromkeys(range(22, 26), True)
     passed(Events(signal=SIGNAL, found=found), given, rate=20, blink=closed, rejected=closed)
     events = pl.DataFrame(found).sort("start")
-    assert events.select("event", (20 * pl.col("start", "end")).round()).rows() == [
+    assert events.select("event", (pl.col("start", "end") * 20).round()).rows() == [
         ("fixation", 0, 9),
         ("saccade", 9, 11),
         ("fixation", 11, 21),

@@ -43,14 +43,14 @@ _LABELS = {
 _HEAD_YAW_DEG = [-90, -45, -22, -8, 8, 22, 45, 90]
 
 
-def label(page: Page, datasets: Sequence[str]) -> None:
+def label(page: Page, metrics: Sequence[str], datasets: Sequence[str]) -> None:
     """Name the figures, and choose those for the terminal."""
     page.labels, page.not_ranked = _LABELS, ["teacher"]
     page.better = dict.fromkeys(
         ["angular_error", "error_px", "error_cm", "error_less_bias", "ause", "kept_error"], "lower"
     )
     page.better["spearman"] = "higher"
-    page.headline = ["angular_error", "error_px", "error_cm", "spearman", "ause", "kept_error", "coverage"]
+    page.headline = [*metrics, "error_px", "error_cm", "coverage"]
     page.headline += [f"{metric}@{name}" for name in datasets if name for metric in ("angular_error", "spearman")]
 
 

@@ -51,7 +51,7 @@ def results(
         sections.append(training_curves(exhibits.curves))
     constant = tables.get("mean_gaze", deployed.clear()).filter(dataset="", split="test")
     page = Page(notes, sections, alerts=no_better_than_mean(deployed["error"].to_numpy(), constant["error"].to_numpy()))
-    report.label(page, list(folds[0].samples))
+    report.label(page, [metric.name for metric in how.metrics], list(folds[0].samples))
     page.save(out)
 
 
