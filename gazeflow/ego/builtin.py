@@ -26,5 +26,5 @@ COMPONENTS: list[type[Component]] = [
     Kl,
     *(Flip, Crop),
     Glc,
-    *(metrics.F1, metrics.Auc, metrics.Aae, metrics.LikelihoodGain, metrics.Confidence),
+    *(metrics.F1, metrics.F1All, metrics.Auc, metrics.Aae, metrics.LikelihoodGain, metrics.Confidence),
 ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from gazeflow.ego.camera import angle_deg
 from gazeflow.ego.heatmaps import gaze_points, label_maps
 from gazeflow.plugin.component import Component
 
@@ -190,8 +191,9 @@ class ScoredFrames:
         gaze: np.ndarray,
         prior: np.ndarray | None,
         answers: tuple[np.ndarray, np.ndarray | None] | None = None,
+        views: np.ndarray | None = None,
     ) -> None:
-        self._heatmaps, self._prior, self._given = heatmaps, prior, answers
+        self._heatmaps, self._prior, self._given, self._views = heatmaps, prior, answers, views
         self.gaze = gaze
         """(N, 2): x and y in 0..1 from the top left."""
 
@@ -223,6 +225,10 @@ class ScoredFrames:
     def labels(self) -> np.ndarray:
         """(N, 64, 64)."""
         return label_maps(self.gaze)
+
+    def error_deg(self, points: np.ndarray) -> np.ndarray:
+        """(N,): the angle from each of these points (N, 2) to the true gaze, by the camera's field of view."""
+        return angle_deg(points, self.gaze, self._views)
 
 
 class EgoMetric(Component):

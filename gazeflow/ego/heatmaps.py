@@ -35,9 +35,3 @@ def gaze_points(heatmaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mass = near.sum((1, 2), dtype=float)
     points = np.stack([near.sum(1) @ _CELLS, near.sum(2) @ _CELLS], 1) / (SIZE * mass[:, None])
     return points, mass
-
-
-def angle_deg(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Between points (N, 2), seen with a 60° field of view."""
-    a, b = (np.column_stack([point - 0.5, np.full(len(point), 0.5 / np.tan(np.pi / 6))]) for point in (a, b))
-    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=1), (a * b).sum(1)))

@@ -8,7 +8,7 @@ from gazeflow.data.splits import Split
 from gazeflow.ego.contracts import EgoBaseline, EgoHead, EgoMetric, Encoder, Glf, Mask, TemporalBlock
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.datasets.synthetic import SyntheticEgo
-from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, LikelihoodGain
+from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, F1All, LikelihoodGain
 from gazeflow.ego.familiar import EGO_COLUMNS
 from gazeflow.ego.inputs.augment import Augment
 from gazeflow.ego.nets.architecture import Architecture, DecoderSize
@@ -56,7 +56,9 @@ class EgoSpec(Spec):
     """Trained beside the student. Constant maps and the teacher are always scored."""
     deploy: str = "student"
     """The decoder that goes into `model/`: `student`, or the name of one of the `baselines`."""
-    metrics: list[EgoMetric] = Field(default=[F1(), Auc(), Aae(), LikelihoodGain(), Confidence()], min_length=1)
+    metrics: list[EgoMetric] = Field(
+        default=[F1(), F1All(), Auc(), Aae(), LikelihoodGain(), Confidence()], min_length=1
+    )
     """Over frames with valid gaze."""
 
     @property

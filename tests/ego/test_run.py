@@ -133,7 +133,7 @@ def test_crops_and_flips_move_the_label_with_the_pixels(tmp_path):
     (train,) = (step for step in in_order([spec.recipe.plan(spec).results]) if step.trains)
     scheduler.run(train.parents)
     parts = train.inputs_as(scheduler.cache.folder)
-    assert Footage(parts["validation"]).table["slot"].to_list() == [0, 1, *[2] * 6]
+    assert Footage(parts["validation"]).table["slot"].to_list() == [0, 1, 2, 3, *[4] * 4]
     augmentations = Augment(flip=True, crop=0.8).in_order()
     windows, spots = Windows(Footage(parts["training"]), spec.architecture, 0, 64, augmentations), set()
     for seed in range(6):

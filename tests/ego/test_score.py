@@ -80,3 +80,14 @@ def test_what_predict_wrote_is_scored_by_time_or_by_frame(cli, ego_run, videos):
         assert values(cli, table, "--labels", labels)["angular_error"] == pytest.approx(run["error"].mean(), abs=0.01)
     pl.read_csv(clip.with_suffix(".csv")).with_columns(pl.col("x", "y") * 128).write_csv("pixels.csv")
     assert "pixels" in cli("score", "all.csv", "--labels", "pixels.csv", status=2).stderr
+
+
+def test_f1_over_all_thresholds_does_not_punish_a_broad_map(cli):
+    gaze = np.random.default_rng(0).uniform(0.3, 0.7, (8, 2))
+    x, y = (np.arange(64) - np.rint(64 * gaze[:, axis, None]) for axis in (0, 1))
+    broad = np.exp(-(x[:, None] ** 2 + y[:, :, None] ** 2) / (2 * 10**2))
+    np.savez("maps.npz", pred=broad, gaze=gaze, valid=np.ones(8))
+    scores = dict(pl.read_csv(cli("score", "maps.npz").stdout.encode())["metric", "value"].rows())
+    assert scores["f1"] < 25
+    assert scores["f1_all"] > 95
+    assert scores["threshold_all"] == pytest.approx(0.75, abs=0.03)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from gazeflow.data.dataset import Dataset
 from gazeflow.data.skips import Skips
+from gazeflow.ego.camera import Camera, Lens
 
 if TYPE_CHECKING:
     from gazeflow.media.video import VideoInfo
@@ -52,6 +53,8 @@ class Gaze(NamedTuple):
     """(N,), if each row holds from its time until this one, as a fixation does."""
     blank_frames: np.ndarray | None = None
     """The numbers of frames that show no scene, and so are not valid."""
+    camera: Camera | None = None
+    """The scene camera, if the tracker tells which it is."""
 
     def shifted(self, seconds: float) -> "Gaze":
         return self._replace(time_s=self.time_s + seconds, end_s=None if self.end_s is None else self.end_s + seconds)
@@ -68,6 +71,16 @@ class VideoDataset(Dataset):
     """Seconds added to every gaze sample's time."""
     subsets: Path | None = None
     """A table with `recording, subset` and optionally `frame`. Results are also given for each subset."""
+    field_of_view: float | None = Field(default=None, ge=5, lt=180)
+    """Degrees across the upright frame's width, for angular errors. The default is the tracker's own, or else 60."""
+    lens: Lens | None = None
+    """In a `fisheye` picture, equal steps are equal angles. The default is the tracker's own, or else `pinhole`."""
+
+    def camera(self, own: Camera | None = None) -> Camera | None:
+        """The tracker's `own`, overruled by the options."""
+        if own:
+            return Camera(self.field_of_view or own.field_of_view_deg, self.lens or own.lens)
+        return Camera(self.field_of_view, self.lens or "pinhole") if self.field_of_view else None
 
     @abstractmethod
     def recordings(self, skips: Skips) -> Iterable[Recording]:

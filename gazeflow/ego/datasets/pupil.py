@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from gazeflow.data.skips import Skips
+from gazeflow.ego.camera import Camera
 from gazeflow.ego.datasets.contract import FrameSize, Gaze, Recording
 from gazeflow.ego.datasets.exports import Exports, wearer
 from gazeflow.errors import InputError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from gazeflow.media.video import VideoInfo
 
 _NEON_SIZE, _INVISIBLE_SIZE = (1600, 1200), (1088, 1080)
+_CAMERAS = {_NEON_SIZE: Camera(103, "fisheye"), _INVISIBLE_SIZE: Camera(82, "fisheye")}
 _BLINK = [("event_type", "<i4"), ("start_timestamp_ns", "<i8"), ("end_timestamp_ns", "<i8")]
 
 
@@ -49,7 +51,7 @@ class PupilNeon(Exports):
             points.append(xy)
         time_ns, xy = np.concatenate(times), np.concatenate(points) / [video.width, video.height]
         xy[_blinking(recording.gaze, time_ns)] = np.nan
-        return _from_nanoseconds(time_ns, xy, frames)
+        return _from_nanoseconds(time_ns, xy, frames)._replace(camera=_CAMERAS[_NEON_SIZE])
 
 
 class PupilCloud(Exports):
@@ -75,13 +77,15 @@ class PupilCloud(Exports):
         optional = {"worn": "worn", "blink": "blink id", "azimuth": "azimuth [deg]"}
         table = read_table(recording.gaze, required, optional, skips)
         xy = np.stack([table.numbers("x"), table.numbers("y")], 1)
-        xy /= self.frame_size or ((video.width, video.height) if video else _device_size(table))
+        width, height = self.frame_size or ((video.width, video.height) if video else _device_size(table))
+        xy /= width, height
         if "worn" in table:
             xy[table.numbers("worn") == 0] = np.nan
         if "blink" in table:
             xy[np.isfinite(table.numbers("blink"))] = np.nan
         frames = _frame_table(recording.gaze.with_name("world_timestamps.csv"), "timestamp [ns]").nanoseconds("time")
-        return _without_filler(_from_nanoseconds(table.nanoseconds("time"), xy, frames), recording, video)
+        gaze = _from_nanoseconds(table.nanoseconds("time"), xy, frames)._replace(camera=_camera(width / height))
+        return _without_filler(gaze, recording, video)
 
 
 class PupilPlayer(Exports):
@@ -118,6 +122,11 @@ class PupilPlayer(Exports):
 
 def _wearer(file: Path) -> str | None:
     return wearer(file.with_name("info.json"), "wearer_id", "wearer_name")
+
+
+def _camera(aspect: float) -> Camera | None:
+    """The device shows in the frame's shape, which resizing keeps."""
+    return next((camera for (width, height), camera in _CAMERAS.items() if abs(width / height - aspect) < 0.02), None)
 
 
 def _without_filler(gaze: Gaze, recording: Recording, video: "VideoInfo | None") -> Gaze:

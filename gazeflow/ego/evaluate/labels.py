@@ -15,6 +15,9 @@ LABELS = {
     "recall": "Recall (%)",
     "threshold": "Threshold of the best F1",
     "f1_fixed": "F1 at validation's threshold (%)",
+    "f1_all": "F1 over all thresholds (%)",
+    "f1_all_fixed": "F1 at validation's best of all thresholds (%)",
+    "threshold_all": "Best of all thresholds",
     "auc": "AUC",
     "aae": "AAE of the centre of mass (°)",
     "likelihood_gain": "Gain over the mean map (bits)",
@@ -32,7 +35,9 @@ def label(page: Page, methods: list[str], datasets: Iterable[str]) -> None:
     """Name the figures, and choose those for the terminal."""
     page.labels = LABELS
     page.not_ranked = [teacher_of(method) for method in methods if teacher_of(method) in methods]
-    page.better = dict.fromkeys(["f1", "f1_fixed", "auc", "likelihood_gain", "spearman"], "higher")
+    page.better = dict.fromkeys(
+        ["f1", "f1_fixed", "f1_all", "f1_all_fixed", "auc", "likelihood_gain", "spearman"], "higher"
+    )
     page.better |= dict.fromkeys(["aae", "angular_error", "ause"], "lower")
-    page.headline = ["f1", "auc", "aae", "angular_error", "likelihood_gain"]
+    page.headline = ["f1", "f1_all", "auc", "aae", "angular_error", "likelihood_gain"]
     page.headline += [f"{metric}@{name}" for name in datasets if name for metric in ("f1", "angular_error")]

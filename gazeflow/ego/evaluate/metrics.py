@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import ClassVar
 
 import numpy as np
 
 from gazeflow.ego.contracts import EgoMetric, NotAtHand, ScoredFrames
-from gazeflow.ego.heatmaps import SIZE, angle_deg
+from gazeflow.ego.heatmaps import SIZE
 from gazeflow.evaluate.ranking import ause, spearman
 
 Arrays = Mapping[str, np.ndarray]
 THRESHOLDS = np.linspace(0, 0.02, 11)
+ALL_THRESHOLDS = np.sort([*THRESHOLDS, 1e-5, 1e-4, 1e-3, *np.arange(3, 10) / 100, *np.arange(4, 40) / 40])
 TEMPERATURES = 2 ** np.arange(-1, 5.01, 0.25)
 
 
@@ -26,6 +28,12 @@ def _centres_of_mass(heatmaps: np.ndarray) -> np.ndarray:
         return np.stack([rescaled.sum(1) @ cells, rescaled.sum(2) @ cells], 1) / rescaled.sum((1, 2))[:, None]
 
 
+def _counts_above(maps: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """(N, thresholds): how many of each map's cells lie above each."""
+    ordered = np.sort(maps.reshape(len(maps), -1))
+    return ordered.shape[1] - np.array([np.searchsorted(cells, thresholds, "right") for cells in ordered])
+
+
 def _f1(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
     return 2 * precision * recall / (precision + recall + 1e-6)
 
@@ -35,13 +43,14 @@ class F1(EgoMetric):
 
     name = "f1"
     limits = dict.fromkeys(["f1", "precision", "recall", "f1_fixed"], (0, 100)) | {"threshold": (0, THRESHOLDS[-1])}
+    thresholds: ClassVar[np.ndarray] = THRESHOLDS
 
     def measure(self, frames: ScoredFrames) -> Arrays:
         rescaled, label = _rescaled(frames.heatmaps), frames.labels > 0.001
-        marked = np.stack([rescaled > threshold for threshold in THRESHOLDS], 1)
-        hits = np.count_nonzero(marked & label[:, None], (2, 3))
+        marked = _counts_above(rescaled, self.thresholds)
+        hits = _counts_above(np.where(label, rescaled, 0), self.thresholds)
         return {
-            "precision": hits / (np.count_nonzero(marked, (2, 3)) + 1e-6),
+            "precision": hits / (marked + 1e-6),
             "recall": hits / (np.count_nonzero(label, (1, 2))[:, None] + 1e-6),
         }
 
@@ -52,7 +61,19 @@ class F1(EgoMetric):
         values = {"f1": f1[best], "precision": 100 * precision[best], "recall": 100 * recall[best]}
         if validation:
             values["f1_fixed"] = f1[_f1(validation["precision"], validation["recall"]).argmax()]
-        return {**values, "threshold": THRESHOLDS[best]}
+        return {**values, "threshold": self.thresholds[best]}
+
+
+class F1All(F1):
+    """`f1_all`, whose `threshold_all` may lie anywhere from 0 to 1, and `f1_all_fixed` at validation's."""
+
+    name = "f1_all"
+    limits = {"f1_all": (0, 100), "f1_all_fixed": (0, 100), "threshold_all": (0, 1)}
+    thresholds = ALL_THRESHOLDS
+
+    def summarise(self, measured: Arrays, validation: Arrays) -> Mapping[str, float]:
+        names = {"f1": "f1_all", "f1_fixed": "f1_all_fixed", "threshold": "threshold_all"}
+        return {names[name]: value for name, value in super().summarise(measured, validation).items() if name in names}
 
 
 class Auc(EgoMetric):
@@ -77,13 +98,13 @@ class Auc(EgoMetric):
 
 
 class Aae(EgoMetric):
-    """The mean angle between the map's centre of mass and the true gaze, in degrees of a 60° field of view."""
+    """The mean angle between the map's centre of mass and the true gaze, in degrees."""
 
     name = "aae"
     limits = {"aae": (0, 180)}
 
     def measure(self, frames: ScoredFrames) -> Arrays:
-        return {"aae": angle_deg(_centres_of_mass(frames.heatmaps) / SIZE, frames.gaze)}
+        return {"aae": frames.error_deg(_centres_of_mass(frames.heatmaps) / SIZE)}
 
 
 class LikelihoodGain(EgoMetric):
@@ -122,7 +143,7 @@ class Confidence(EgoMetric):
     limits = {"angular_error": (0, 180), "spearman": (-1, 1), "ause": (0, 180)}
 
     def measure(self, frames: ScoredFrames) -> Arrays:
-        measured = {"error": angle_deg(frames.points, frames.gaze)}
+        measured = {"error": frames.error_deg(frames.points)}
         with suppress(NotAtHand):
             measured["doubt"] = 1 - frames.confidence
         return measured

@@ -6,6 +6,7 @@ import numpy as np
 
 from gazeflow.data.skips import Skips
 from gazeflow.data.tables import Table, read_table
+from gazeflow.ego.camera import VIEW
 from gazeflow.ego.datasets import label_checks
 from gazeflow.ego.datasets.align import gaze_at
 from gazeflow.ego.datasets.contract import Recording
@@ -20,7 +21,9 @@ _COLUMNS = ("x", "y", "pred_x", "pred_y", "confidence", "valid", "frame", "time"
 
 def read_points(request: ScoreRequest) -> Table | None:
     """None if the table is not of gaze points."""
-    table = read_predictions(request, {name: name for name in _COLUMNS} | {"recording": ("recording", "source")})
+    table = read_predictions(
+        request, {name: name for name in (*_COLUMNS, *VIEW)} | {"recording": ("recording", "source")}
+    )
     if "pred_x" in table or ("x" in table and "pitch" not in table):
         return table
     return None

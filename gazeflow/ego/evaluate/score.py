@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from gazeflow.data.tables import Table
+from gazeflow.ego.camera import VIEW, angle_deg
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.datasets.label_checks import of_points
-from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence
+from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, F1All
 from gazeflow.ego.evaluate.point_tables import numbers, points_and_gaze, read_points
 from gazeflow.ego.evaluate.tally import Tally, scorable, score
-from gazeflow.ego.heatmaps import SIZE, angle_deg, gaze_points
+from gazeflow.ego.heatmaps import SIZE, gaze_points
 from gazeflow.errors import InputError, warn
 from gazeflow.evaluate.scores import Score
 from gazeflow.evaluate.tables import RESAMPLES, metrics_for, names_in, parts_of, warn_of_groups
@@ -35,7 +36,7 @@ def _score_heatmaps(request: ScoreRequest) -> list[Score]:
         raise InputError(f"{path} holds one method and its labels, so --labels and --method do not apply")
     pred, gaze, valid, groups = _read_arrays(path)
     rows, points = np.flatnonzero(valid), []
-    tally = Tally(metrics_for(request, EgoMetric, [F1(), Auc(), Aae()]), None)
+    tally = Tally(metrics_for(request, EgoMetric, [F1(), F1All(), Auc(), Aae()]), None)
     _check_gaze(path, gaze[rows])
     for part in chunks(rows, 256):
         heatmaps = _as_probabilities(path, pred[part], part)
@@ -51,6 +52,7 @@ def _score_points(table: Table, request: ScoreRequest) -> list[Score]:
     _check_gaze(request.labels or table.path, gaze[np.isfinite(gaze).all(1)], most_off=np.inf)
     confidence = numbers(table, "confidence")[:, 0] if any(table.text("confidence")) else None
     seen = numbers(table, "seen_width", "seen_height") if "seen_width" in table else np.ones_like(gaze)
+    views = numbers(table, *VIEW) if VIEW[0] in table else np.full((len(table), len(VIEW)), np.nan)
     parts = parts_of(table, request)
     valid = ((gaze >= 0) & (gaze <= 1)).all(1) & parts.is_not_null().to_numpy()
     if not valid.any():
@@ -69,7 +71,7 @@ def _score_points(table: Table, request: ScoreRequest) -> list[Score]:
         rows, tally = np.flatnonzero(valid & parts.eq_missing(part).to_numpy()), Tally(metrics, None)
         _check_axes(table.path, points[rows], gaze[rows])
         predicted, true = (0.5 + (each[rows] - 0.5) / seen[rows] for each in (points, gaze))
-        tally.add_points(predicted, None if confidence is None else confidence[rows], true)
+        tally.add_points(predicted, None if confidence is None else confidence[rows], true, views[rows])
         scores += _scores(request, part, tally, rows if groups is None else groups.to_numpy()[rows].astype(str))
     return scores
 

@@ -21,11 +21,13 @@ class Tally:
         self.metrics, self.prior = metrics, prior
         self.parts: dict[str, list[np.ndarray]] = {}
 
-    def add(self, heatmaps: np.ndarray, gaze: np.ndarray) -> None:
-        self._add(ScoredFrames(heatmaps, gaze, self.prior))
+    def add(self, heatmaps: np.ndarray, gaze: np.ndarray, views: np.ndarray | None = None) -> None:
+        self._add(ScoredFrames(heatmaps, gaze, self.prior, views=views))
 
-    def add_points(self, points: np.ndarray, confidence: np.ndarray | None, gaze: np.ndarray) -> None:
-        self._add(ScoredFrames(None, gaze, self.prior, (points, confidence)))
+    def add_points(
+        self, points: np.ndarray, confidence: np.ndarray | None, gaze: np.ndarray, views: np.ndarray | None = None
+    ) -> None:
+        self._add(ScoredFrames(None, gaze, self.prior, (points, confidence), views))
 
     def _add(self, frames: ScoredFrames) -> None:
         for metric in self.metrics if len(frames.gaze) else ():

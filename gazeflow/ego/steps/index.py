@@ -11,6 +11,7 @@ import polars as pl
 
 from gazeflow.data.skips import Skips
 from gazeflow.data.tables import read_table
+from gazeflow.ego.camera import VIEW
 from gazeflow.ego.datasets import label_checks
 from gazeflow.ego.datasets.align import gaze_at, typical_interval
 from gazeflow.ego.datasets.contract import Gaze, Recording, VideoDataset
@@ -23,7 +24,7 @@ from gazeflow.threads import ordered_map
 
 _RECORDINGS = {
     **dict.fromkeys(["recording", "video", "fingerprint", "content", "split", "person", "session", "where"], pl.String),
-    **dict.fromkeys(["width", "height", "interval"], pl.Float64),
+    **dict.fromkeys(["width", "height", "interval", *VIEW], pl.Float64),
 }
 _JUDGED_ALONE_FROM_FRAMES = 600
 
@@ -151,6 +152,8 @@ def _read(
     if not findings and len(clock) >= _JUDGED_ALONE_FROM_FRAMES:
         findings = label_checks.of_points(xy)
     facts = _facts(recording, video, out) | {"interval": typical_interval(frames["time"].to_numpy())}
+    if video and (camera := dataset.camera(gaze.camera)):
+        facts |= dict(zip(VIEW, camera.view(video.width, video.height), strict=True))
     return _Indexed(frames, facts, skips, findings, {} if findings else label_checks.doubts(gaze, clock))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import torch
 
+from gazeflow.ego.camera import VIEW
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.evaluate.labels import teacher_of
 from gazeflow.ego.evaluate.reference import Prior
@@ -99,11 +100,12 @@ def measure(
             for frames, readable, novelties, outputs in runner.pieces(sequence, len(methods) > 1):
                 flagged = pl.DataFrame(list(map(flags, novelties)), schema=FLAGS)
                 scored = frames["valid"].to_numpy() & readable
+                gaze, views = frames.select("x", "y").to_numpy()[scored], frames.select(VIEW).to_numpy()[scored]
                 for name, logits in zip(methods, outputs, strict=True):
                     heatmaps = probabilities(logits.cpu().double()).numpy()
                     if not np.isfinite(heatmaps).all():
                         raise RunError("The decoder's heatmaps are not finite. Train it with a lower `train.lr`.")
-                    tallies[name].add(heatmaps[scored], frames.select("x", "y").to_numpy()[scored])
+                    tallies[name].add(heatmaps[scored], gaze, views)
                     xy, confidence = gaze_points(heatmaps)
                     columns = {"pred_x": xy[:, 0], "pred_y": xy[:, 1], "confidence": confidence, "readable": readable}
                     points.append(pl.DataFrame(columns).hstack(flagged).with_columns(method=pl.lit(name)))

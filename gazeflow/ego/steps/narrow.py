@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gazeflow.data.skips import Skips
+from gazeflow.ego.camera import VIEW
 from gazeflow.ego.evaluate.reference import Prior
 from gazeflow.ego.options import Timing
 from gazeflow.ego.steps.index import read_recordings
@@ -27,7 +28,7 @@ def frames(out: Path, index: Path, select: Path, split: str, every_frame: bool) 
 
 def labels(out: Path, select: Path, split: str, every_frame: bool) -> None:
     gaze = pl.when("valid").then(pl.col("x", "y")).otherwise(np.nan)
-    table = read_selection(select, split, every_frame).select("sequence", "slot", "valid", gaze)
+    table = read_selection(select, split, every_frame).select("sequence", "slot", "valid", gaze, *VIEW)
     table.rechunk().write_parquet(out / "labels.parquet")
 
 

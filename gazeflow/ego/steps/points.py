@@ -9,15 +9,14 @@ import numpy as np
 import polars as pl
 from safetensors.numpy import load_file
 
+from gazeflow.ego.camera import VIEW, angle_deg
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.evaluate.reference import Prior, save_means
 from gazeflow.ego.evaluate.tally import Measured, Tally, save_arrays
 from gazeflow.ego.familiar import EGO_COLUMNS, FLAGS
-from gazeflow.ego.heatmaps import angle_deg
 from gazeflow.ego.steps.select import read_selection
 from gazeflow.errors import InputError
 from gazeflow.predict.stages import Stage, after_stages, columns_after
-from gazeflow.threads import chunks
 
 ADDED = "stage:"
 """Before the name of each column that a stage adds."""
@@ -46,15 +45,16 @@ def points(
                 valid=pl.col("valid") & pl.col("readable")
             )
             predicted, gaze = as_seen(table, "pred_x", "pred_y"), as_seen(table, "x", "y")
-            tables.append(table.with_columns(error=pl.when("valid").then(pl.Series(angle_deg(predicted, gaze)))))
+            views = table.select(VIEW).to_numpy()
+            tables.append(table.with_columns(error=pl.when("valid").then(pl.Series(angle_deg(predicted, gaze, views)))))
             tally, scored = Tally(of_points, constant.mean_map if constant else None), table["valid"].to_numpy()
-            tally.add_points(predicted[scored], table["confidence"].to_numpy()[scored], gaze[scored])
+            tally.add_points(predicted[scored], table["confidence"].to_numpy()[scored], gaze[scored], views[scored])
             measured[own["method"][0]] = load_file(folder / f"{place}.safetensors") | tally.measured()
         if "student" in measured:
             measured.setdefault("teacher", measured["student"])
     if constant:
-        gaze = frames[tables[0].filter("valid")["row"]].select("x", "y").to_numpy()
-        measured |= {name: _constant(each, gaze, metrics, constant) for name, each in constant._asdict().items()}
+        valid = frames[tables[0].filter("valid")["row"]]
+        measured |= {name: _constant(each, valid, metrics, constant) for name, each in constant._asdict().items()}
     pl.concat(tables).fill_nan(None).write_parquet(out / "points.parquet")
     (out / "methods.json").write_text(json.dumps(list(measured)))
     for place, arrays in enumerate(measured.values()):
@@ -106,8 +106,10 @@ def _staged(table: pl.DataFrame, stages: Sequence[Stage]) -> pl.DataFrame:
     return listed.join(staged, on=keys, how="left", maintain_order="left")
 
 
-def _constant(heatmap: np.ndarray, gaze: np.ndarray, metrics: Sequence[EgoMetric], prior: Prior) -> Measured:
+def _constant(heatmap: np.ndarray, frames: pl.DataFrame, metrics: Sequence[EgoMetric], prior: Prior) -> Measured:
     tally = Tally(metrics, prior.mean_map)
-    for part in chunks(gaze, 128):
-        tally.add(np.repeat(heatmap[None], len(part), 0), part)
+    for part in frames.iter_slices(128):
+        tally.add(
+            np.repeat(heatmap[None], len(part), 0), part.select("x", "y").to_numpy(), part.select(VIEW).to_numpy()
+        )
     return tally.measured()

@@ -9,13 +9,14 @@ import polars as pl
 from safetensors.numpy import load_file
 
 from gazeflow.data.skips import Skips
+from gazeflow.ego.camera import VIEW, angle_deg
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.evaluate.labels import LABELS, label
 from gazeflow.ego.evaluate.reference import Means, Prior, load_means
 from gazeflow.ego.evaluate.tally import scorable, score
 from gazeflow.ego.familiar import FLAGS
-from gazeflow.ego.heatmaps import angle_deg, gaze_points
+from gazeflow.ego.heatmaps import gaze_points
 from gazeflow.ego.inputs.footage import Videos
 from gazeflow.ego.predict.draw import TILE, draw_heatmap, draw_point
 from gazeflow.ego.steps.folders import Learning, Scored, Selection
@@ -96,7 +97,7 @@ def results(
     _predictions(parts).write_parquet(out / "predictions.parquet")
 
     notes = [*notes, *too_few(first.deployed["group"].n_unique(), "people or recordings")]
-    notes += [note for part in parts for note in _unfamiliar(part)]
+    notes += [note for part in parts for note in _unfamiliar(part) + _view_note(part)]
     if left_out := [metric.name for metric in metrics if metric not in usable]:
         notes.append(
             f"Not scored, since the model stores no training or validation figures for: {', '.join(left_out)}."
@@ -119,7 +120,8 @@ def results(
     if learning.curves:
         sections.append(training_curves(learning.curves))
     prior = Prior.load(learning.prior)
-    page = Page(notes, sections, [alert for part in parts for alert in _alerts(part, prior)] if prior else [])
+    alerts = [alert for part in parts for alert in _alerts(part, prior)] if prior else []
+    page = Page(list(dict.fromkeys(notes)), sections, alerts)
     label(page, list(first.measured), datasets)
     page.save(out)
 
@@ -133,6 +135,8 @@ def _predictions(parts: list[_Part]) -> pl.DataFrame:
             table.rename({"_width": "seen_width", "_height": "seen_height"}),
             [*own, "seen_width", "seen_height"],
         )
+    if table[VIEW[0]].is_not_null().any():
+        own = [*own, *VIEW]
     added = {name.removeprefix(ADDED): name for name in table.columns if name.startswith(ADDED)}
     # A stage's column must not pass for a label or the like.
     return table.select(*own, **{f"stage_{name}" if name in own else name: column for name, column in added.items()})
@@ -144,9 +148,19 @@ def _unfamiliar(part: _Part) -> list[str]:
     return [note] if count else []
 
 
+def _view_note(part: _Part) -> list[str]:
+    known = part.deployed[VIEW[0]].drop_nulls()
+    if known.is_empty():
+        return []
+    widths = " and ".join(f"{width:g}°" for width in known.unique().sort())
+    rest = ", and for 60° where the camera is not known" if len(known) < part.deployed.height else ""
+    return [f"Angles on {part.where} are for a view {widths} wide{rest}."]
+
+
 def _alerts(part: _Part, prior: Prior) -> list[str]:
     gaze, error = as_seen(part.deployed, "x", "y"), part.deployed["error"].to_numpy().mean()
-    constant = angle_deg(np.repeat(gaze_points(prior.mean_gaze[None])[0], len(gaze), 0), gaze).mean()
+    mean_gaze = np.repeat(gaze_points(prior.mean_gaze[None])[0], len(gaze), 0)
+    constant = angle_deg(mean_gaze, gaze, part.deployed.select(VIEW).to_numpy()).mean()
     if error < (1 - _LEAST_GAIN) * constant:
         return []
     return [

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from gazeflow.data.splits import Split, require_all
+from gazeflow.ego.camera import VIEW
 from gazeflow.ego.datasets.align import nearest
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.inputs.framing import into, region
@@ -20,7 +21,7 @@ from gazeflow.evaluate.leaks import Seen
 MAX_SUBSETS = 20
 REGION = ("_left", "_top", "_width", "_height")
 """The columns that say which part of the frame the model sees."""
-_GLC_WINDOW = np.arange(0, 64, 9)
+_GLC_FRAMES, _GLC_STRIDE = 8, 8
 
 
 def select(
@@ -42,7 +43,7 @@ def select(
     timing.save(out)
     table = _write(out, index, recordings, timing, every_frame, "data")
     _require_all(recordings.join(table, on="recording", how="semi"), rule)
-    (out / "notes.json").write_text(json.dumps(notes + _shared_note(recordings)))
+    (out / "notes.json").write_text(json.dumps(notes + _shared_note(recordings) + _stride_note(timing)))
 
 
 def select_tests(
@@ -54,7 +55,7 @@ def select_tests(
     tests, notes = untaught_tests(recordings.with_columns(split=split), Seen.load([learnt]), dataset, rule, key)
     timing.save(out)
     _write(out, index, tests, timing, every_frame, key)
-    (out / "notes.json").write_text(json.dumps(notes))
+    (out / "notes.json").write_text(json.dumps(notes + _stride_note(timing)))
 
 
 def read_selection(select: Path, split: str, every_frame: bool = True) -> pl.DataFrame:
@@ -91,6 +92,21 @@ def _shared_note(recordings: pl.DataFrame) -> list[str]:
     return [f"People or sessions in both training and test: {len(shared)}."] if shared else []
 
 
+def _stride_note(timing: Timing) -> list[str]:
+    if timing.protocol != "glc" or timing.stride == _GLC_STRIDE:
+        return []
+    window = ", ".join(map(str, _glc_window(timing.stride)))
+    return [
+        f"At a stride of {timing.stride}, GLC's test window is frames {window} of each clip. "
+        f"Published figures are for a stride of {_GLC_STRIDE}, and are not comparable."
+    ]
+
+
+def _glc_window(stride: int) -> np.ndarray:
+    """GLC spreads its frames over as many strides, with both ends included: 0, 9, …, 63 at a stride of 8."""
+    return np.arange(_GLC_FRAMES) * (_GLC_FRAMES * stride - 1) // (_GLC_FRAMES - 1)
+
+
 def _write(
     out: Path, index: Path, recordings: pl.DataFrame, timing: Timing, every_frame: bool, key: str
 ) -> pl.DataFrame:
@@ -104,6 +120,8 @@ def _write(
             x=xy[:, 0], y=xy[:, 1], split=pl.lit(recording["split"]), group=pl.lit(recording["group"])
         )
         own = own.with_columns(**dict(zip(REGION, part.tolist(), strict=True)))
+        view = {name: None if timing.protocol == "glc" else recording[name] for name in VIEW}
+        own = own.with_columns(pl.lit(value, pl.Float64).alias(name) for name, value in view.items())
         times, scored = own["time"].to_numpy(), recording["split"] != "train"
         listed = [rows for rows in _sequences(times, scored, timing) if own["valid"][rows].any()]
         tables += [own[rows].with_columns(sequence=len(tables) + n, listed=True) for n, rows in enumerate(listed)]
@@ -121,7 +139,7 @@ def _write(
 
 def _sequences(times: np.ndarray, scored: bool, timing: Timing) -> list[np.ndarray]:
     if timing.protocol == "glc" and scored:
-        return [np.minimum(_GLC_WINDOW, len(times) - 1)]
+        return [np.minimum(_glc_window(timing.stride), len(times) - 1)]
     phases = np.arange(timing.phases) * timing.stride // timing.phases
     return list(_interleaved(times, phases, timing.frame_interval_s, timing.stride_s))
 
