@@ -67,6 +67,11 @@ class Table:
         values = self.cells[name].cast(pl.Int64, strict=False)
         if values.null_count():
             row = int(values.is_null().arg_true()[0])
+            # Neon Player writes floats with all their digits. A spreadsheet keeps so few that rows share their times.
+            floats = self.numbers(name)
+            if (np.abs(floats) < 2**63).all() and len(np.unique(floats)) > max(0.9 * len(floats), 1):
+                return floats.astype(np.int64)
+            row = next(iter(np.flatnonzero(np.isnan(floats)).tolist()), row)
             raise InputError(
                 f"{self.where(row)}: '{self.cells[name][row]}' is not a whole number of nanoseconds. "
                 "A spreadsheet rounds these when it saves a file: use the original export."

@@ -2,10 +2,11 @@
 
 from gazeflow.ego.datasets.ego4d import Ego4D
 from gazeflow.ego.datasets.egtea import Egtea
+from gazeflow.ego.datasets.pro_lab import TobiiProLab
 from gazeflow.ego.datasets.pupil import PupilCloud, PupilNeon, PupilPlayer
 from gazeflow.ego.datasets.synthetic import SyntheticEgo
 from gazeflow.ego.datasets.table import VideoTable
-from gazeflow.ego.datasets.tobii import TobiiGlasses3
+from gazeflow.ego.datasets.tobii import TobiiGlasses2, TobiiGlasses3
 from gazeflow.ego.evaluate import metrics
 from gazeflow.ego.inputs.augment import Crop, Flip
 from gazeflow.ego.nets import blocks, encoders, masks
@@ -17,7 +18,8 @@ from gazeflow.plugin.component import Component
 
 COMPONENTS: list[type[Component]] = [
     Ego,
-    *(SyntheticEgo, VideoTable, Egtea, Ego4D, PupilNeon, PupilCloud, PupilPlayer, TobiiGlasses3),
+    *(SyntheticEgo, VideoTable, Egtea, Ego4D, PupilNeon, PupilCloud, PupilPlayer),
+    *(TobiiGlasses2, TobiiGlasses3, TobiiProLab),
     *(encoders.DinoV3, encoders.DinoV2),
     *(blocks.Divided, blocks.Joint, blocks.Gru, blocks.NoTemporal),
     *(masks.Causal, masks.Lookahead, masks.ExactHorizon),

@@ -111,7 +111,8 @@ class _Graph:
 
 
 def _datasets(spec: EgoSpec) -> dict[str, VideoDataset]:
-    return {"": spec.data, **spec.test_data}
+    datasets = {"": spec.data, **spec.test_data}
+    return {name: each.under_glc() if spec.frames.protocol == "glc" else each for name, each in datasets.items()}
 
 
 def _index(dataset: VideoDataset) -> Step:
@@ -174,8 +175,9 @@ def plan(spec: EgoSpec) -> Plan:
 
 
 def _select(spec: EgoSpec, start: Path | None) -> Selection[Step]:
-    index, frames = _index(spec.data), spec.frames.changed(cache=True)
-    options = {"dataset": spec.data, "rule": spec.split, "frames": frames, "every_frame": bool(spec.stages)}
+    dataset, frames = _datasets(spec)[""], spec.frames.changed(cache=True)
+    index = _index(dataset)
+    options = {"dataset": dataset, "rule": spec.split, "frames": frames, "every_frame": bool(spec.stages)}
     inputs = {"index": index, "start": _from_stored("learnt", start) if start else None}
     return Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
 

@@ -24,6 +24,12 @@ def own_video(path, count=FRAMES, **options):
     return video(path, frames, **options)
 
 
+def mark(path):
+    """Make a video no copy of any other, by a box that players pass over."""
+    name = str(path).encode()
+    save(path, path.read_bytes() + (8 + len(name)).to_bytes(4) + b"free" + name)
+
+
 def _uneven_times():
     return np.cumsum(np.random.default_rng(0).uniform(0.03, 0.05, FRAMES)).round(3) - 0.043
 
@@ -130,6 +136,57 @@ def tobii(root):
     save(root / "gazedata.gz", gzip.compress("\n".join(map(json.dumps, entries)).encode()))
 
 
+def neon_player(root):
+    """Its `world.mp4` has the gaze drawn in, and here a frame fewer."""
+    times = _EPOCH_NS + (_uneven_times() * 1e9).astype(np.int64)
+    for name, own in (("scene", times), ("world", times[1:])):
+        video(root / f"{name}.mp4", len(own))
+        save(root / f"{name}_timestamps.csv", "timestamp [ns]\n" + "".join(f"{float(t)}\n" for t in own))
+    rows = zip(times, planted(range(FRAMES)) * [WIDTH, HEIGHT], strict=True)
+    save(
+        root / "gaze.csv", "timestamp [ns],gaze x [px],gaze y [px]\n" + "".join(f"{t},{x},{y}\n" for t, (x, y) in rows)
+    )
+
+
+def glasses2(root):
+    """The clocks are tied twice, and drift apart by two frames in between."""
+    times, root = _uneven_times(), root / "segments/1"
+    video(root / "fullstream.mp4", FRAMES, times)
+    clock = (9e6 + 1.07e6 * times).round().tolist()
+    entries = [{"ts": ts, "s": 0, "gp": list(planted(n))} for n, ts in enumerate(clock)]
+    entries += [{"ts": clock[n], "s": 0, "vts": 1e6 * times[n]} for n in (-1, 0)]
+    entries += [
+        {"ts": clock[9], "s": 0, "evts": 0},
+        {"ts": clock[9], "s": 1, "vts": 0},
+        {"ts": 9, "s": 0, "gp3": [1] * 3},
+    ]
+    entries.insert(5, {"ts": clock[5], "s": 1, "gp": [0, 0]})
+    save(root / "livedata.json.gz", gzip.compress("\n".join(map(json.dumps, entries)).encode()))
+
+
+def pro_lab(root, per_second=1000, units=False):
+    """Two recordings in one table, of 1920×1080 videos that were shrunk. The motion sensors' rows lie between."""
+    header = ["Recording timestamp", "Sensor", "Participant name", "Recording name", "Gaze point X", "Gaze point Y"]
+    if units:
+        header[0] += " [μs]"
+        header[4:] = ["Gaze point X [MCS px]", "Gaze point Y [MCS px]"]
+    rows = [[*header, "Recording media width", "Recording media height"]]
+    for name, file in (("Recording 1", "Recording 1.mp4"), ("Recording 10", "Recording 10/scenevideo.mp4")):
+        own_video(root / file, rate=10)
+        rows.append([0, "", name[-2:], name, "", "", 1920, 1080])
+        for frame, (x, y) in enumerate(planted(range(FRAMES)) * [1920, 1080]):
+            rows.append([frame * per_second // 10, "Gyroscope", name[-2:], name, "", "", 1920, 1080])
+            rows.append([(100 * frame + 25) * per_second // 1000, "Eye Tracker", name[-2:], name, x, y, 1920, 1080])
+    text = "".join("\t".join(map(str, row)) + "\r\n" for row in rows)
+    save(root / "Study Data Export.tsv", "\ufeff" + (text.replace(".", ",") if units else text))
+    save(root / "Study Metrics.tsv", "Recording\tNumber_of_fixations\nRecording 1\t4\n")
+    video(root / "Recording 10/eyevideo.mp4", 2)
+
+
+def pro_lab_in_microseconds(root):
+    pro_lab(root, 1_000_000, units=True)
+
+
 FORMS = {
     egtea: "egtea",
     egtea_with_glc_lists: "egtea",
@@ -138,5 +195,9 @@ FORMS = {
     neon: "pupil_neon",
     cloud: "pupil_cloud",
     player: "pupil_player",
+    neon_player: "pupil_cloud",
+    glasses2: "tobii_glasses2",
     tobii: "tobii_glasses3",
+    pro_lab: "tobii_pro_lab",
+    pro_lab_in_microseconds: "tobii_pro_lab",
 }

@@ -76,6 +76,7 @@ def test_an_exports_wearer_is_the_person(cli, tmp_path, write, beside, file, key
     for number in range(6):
         write(tmp_path / f"data/{number}")
         (folder,) = (path.parent for path in (tmp_path / f"data/{number}").rglob(beside))
+        layouts.mark(next(folder.glob("*.mp4")))
         save(folder / file, json.dumps({key: "ABC"[number % 3]}))
     samples, _ = inspect(cli, "ego", layouts.FORMS[write], tmp_path / "data")
     splits = samples.unique("recording").sort("recording")["split"].to_list()

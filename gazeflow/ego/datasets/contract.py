@@ -90,6 +90,10 @@ class VideoDataset(Dataset):
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
         """Read one recording's gaze. Called on several threads. An `InputError` skips the recording."""
 
+    def under_glc(self) -> "VideoDataset":
+        """The data set as `frames.protocol: glc` reads it."""
+        return self
+
     def materialise(self, folder: Path) -> "VideoDataset":
         """A generated data set writes its files into `folder`, and returns the reader for them."""
         return self

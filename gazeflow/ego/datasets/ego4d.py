@@ -22,6 +22,12 @@ if TYPE_CHECKING:
 
 _CLIP = re.compile(r"(?P<uid>.+)_t(?P<start>\d+)_t(?P<end>\d+)")
 _SACCADE_PX, _FRAME_SIZE = 40, (1088, 1080)
+_DROPPED_BY_GLC = (
+    "4e07da0c-450f-4c37-95e9-e793cb5d8f7f",
+    "5819e52c-4e12-4f86-ad69-76fc215dfbcb",
+    "83081c5a-8456-44d8-af67-280034f8f0a6",
+    "a77682da-cae7-4e68-8580-6cb47658b23f",
+)
 
 
 class Ego4D(ListedClips):
@@ -31,6 +37,11 @@ class Ego4D(ListedClips):
 
     clip_seconds: int | None = Field(default=5, ge=1)
     """Without lists, whole videos are read as clips of this length, as GLC cuts them. `null` keeps them whole."""
+    as_glc: bool | None = None
+    """Label each frame with the gaze of the frame before, as GLC does. The default follows `frames.protocol`."""
+
+    def under_glc(self) -> "Ego4D":
+        return self.changed(as_glc=True) if self.as_glc is None else self
 
     def _clips(self, uid: str, video: Path | None) -> list[str]:
         from gazeflow.media.video import probe
@@ -48,7 +59,8 @@ class Ego4D(ListedClips):
         videos = {file.stem: file for file in files_under(root) if file.suffix == ".mp4"}
         listed: list[tuple[str, str | None, str]] = list(self.listed(["{}_ego4d*.csv", "{}*.csv", "{}*.txt"]))
         if not listed:
-            uids = sorted(file.stem for file in root.glob("gaze/[!.]*.csv") if file.stem != "manifest")
+            unused = ("manifest", *(_DROPPED_BY_GLC if self.as_glc else ()))
+            uids = sorted(file.stem for file in root.glob("gaze/[!.]*.csv") if file.stem not in unused)
             clips = [(name, clip["uid"]) for name in videos if (clip := _CLIP.fullmatch(name))]
             names = {
                 uid: [name for name, own in clips if own == uid] or self._clips(uid, videos.get(uid)) for uid in uids
@@ -71,12 +83,16 @@ class Ego4D(ListedClips):
         skips.known += bad_rows.rows
         clip = _CLIP.fullmatch(recording.name)
         start = float(clip["start"]) if clip and not recording.span else 0.0
-        margin = int(abs(self.time_offset) * 30) + 1
+        margin = int(abs(self.time_offset) * 30) + 2
         frame_times = times_of_frames(np.arange(-margin, len(video.times) + margin), video.times)
         points = xy[nearest(times, frame_times + start)]
-        moved = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]) * _FRAME_SIZE, axis=1) > _SACCADE_PX
-        outside = (frame_times + start > times[-1] + 1e-3) | (frame_times + start < times[0] - 0.1)
-        return Gaze(frame_times, np.where((moved | outside)[:, None], np.nan, points))
+        before = np.vstack([points[:1], points[:-1]])
+        moved = np.linalg.norm((points - (before.clip(0, 1) if self.as_glc else before)) * _FRAME_SIZE, axis=1)
+        # GLC gives the first sample to all the frames before it.
+        first_s = -1e-3 if self.as_glc else times[0] - 0.1
+        outside = (frame_times + start > times[-1] + 1e-3) | (frame_times + start < first_s)
+        points = np.where(((moved > _SACCADE_PX) | outside)[:, None], np.nan, points)
+        return Gaze(frame_times[1:], points[:-1]) if self.as_glc else Gaze(frame_times, points)
 
 
 @shared_between_threads

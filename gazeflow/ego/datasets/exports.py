@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 
 from gazeflow.ego.datasets.contract import VideoDataset
@@ -21,13 +22,18 @@ class Exports(VideoDataset):
         for file in files:
             yield self.path.name if file.parent == self.path else file.parent.relative_to(self.path).as_posix(), file
 
+    def above(self, name: str, folder: str) -> str:
+        """The recording whose parts or exports lie in numbered folders under `folder`, and stay in one split."""
+        return name.partition(f"{folder}/")[0] or self.path.name
+
 
 def wearer(path: Path, *keys: str) -> str | None:
-    """The first of these keys that has a value in a JSON file, if there is such a file."""
+    """The first of these keys that has a value in a JSON file, if there is such a file. `a/b` is nested."""
     if not path.exists():
         return None
     try:
-        facts = dict(json.loads(path.read_bytes()))
+        facts = json.loads(path.read_bytes())
+        values = [reduce(lambda within, part: dict(within or {}).get(part), key.split("/"), facts) for key in keys]
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"{path}: cannot read who wore the tracker: {error}. Restore the file or remove it.") from None
-    return next((name for key in keys if facts.get(key) is not None and (name := str(facts[key]).strip())), None)
+    return next((name for value in values if value is not None and (name := str(value).strip())), None)

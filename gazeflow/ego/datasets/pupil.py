@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field
 
+from gazeflow.data.scene_videos import scene_videos
 from gazeflow.data.skips import Skips
 from gazeflow.ego.camera import Camera
 from gazeflow.ego.datasets.contract import FrameSize, Gaze, Recording
@@ -55,7 +56,7 @@ class PupilNeon(Exports):
 
 
 class PupilCloud(Exports):
-    """Pupil Cloud's "Timeseries Data + Scene Video" export, of Neon or Invisible. Blinks are not valid."""
+    """Pupil Cloud's timeseries export of Neon or Invisible, or Neon Player's export. Blinks are not valid."""
 
     name = "pupil_cloud"
 
@@ -64,7 +65,7 @@ class PupilCloud(Exports):
 
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, gaze in self.find("gaze.csv"):
-            videos = sorted(gaze.parent.glob("[!.]*.mp4"))
+            videos = scene_videos(sorted(gaze.parent.glob("[!.]*"))) or sorted(gaze.parent.glob("[!.]*.mp4"))
             if len(videos) > 1:
                 skips.add(str(gaze.parent), "more than one video, so the scene video is not known")
             else:
@@ -83,7 +84,7 @@ class PupilCloud(Exports):
             xy[table.numbers("worn") == 0] = np.nan
         if "blink" in table:
             xy[np.isfinite(table.numbers("blink"))] = np.nan
-        frames = _frame_table(recording.gaze.with_name("world_timestamps.csv"), "timestamp [ns]").nanoseconds("time")
+        frames = _frame_table(_frame_times_file(recording), "timestamp [ns]").nanoseconds("time")
         gaze = _from_nanoseconds(table.nanoseconds("time"), xy, frames)._replace(camera=_camera(width / height))
         return _without_filler(gaze, recording, video)
 
@@ -99,7 +100,7 @@ class PupilPlayer(Exports):
     def recordings(self, skips: Skips) -> Iterable[Recording]:
         for name, gaze in self.find("gaze_positions.csv"):
             # Player numbers the exports of one recording: RECORDING/exports/000.
-            session = name.partition("exports/")[0] or self.path.name
+            session = self.above(name, "exports")
             yield Recording(name, gaze.with_name("world.mp4"), gaze, where=str(gaze), session=session)
 
     def gaze(self, recording: Recording, video: "VideoInfo | None", skips: Skips) -> Gaze:
@@ -122,6 +123,14 @@ class PupilPlayer(Exports):
 
 def _wearer(file: Path) -> str | None:
     return wearer(file.with_name("info.json"), "wearer_id", "wearer_name")
+
+
+def _frame_times_file(recording: Recording) -> Path:
+    """Neon Player lists the frames of its clean video apart."""
+    clean = recording.gaze.with_name("scene_timestamps.csv")
+    if clean.exists() and (recording.video is None or recording.video.name != "world.mp4"):
+        return clean
+    return clean.with_name("world_timestamps.csv")
 
 
 def _camera(aspect: float) -> Camera | None:

@@ -1,11 +1,13 @@
 """A user's own videos, each with a table of gaze."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gazeflow.data.dataset import TextFormat, beside
 from gazeflow.data.skips import Skips
@@ -13,7 +15,7 @@ from gazeflow.data.splits import SESSION_HEADERS, SUBJECT_HEADERS, read_split, s
 from gazeflow.ego.datasets.align import spans_of_frames, typical_interval
 from gazeflow.ego.datasets.contract import FrameSize, Gaze, Recording, VideoDataset
 from gazeflow.errors import InputError
-from gazeflow.plugin.options import Options
+from gazeflow.plugin.options import Options, mistake
 
 if TYPE_CHECKING:
     from gazeflow.data.tables import Table
@@ -24,6 +26,7 @@ _SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _USUAL_HEADERS = {"subject": SUBJECT_HEADERS, "session": SESSION_HEADERS, "valid": ["valid", "validity"]}
 _TRUE, _FALSE = ("1", "1.0", "true", "yes", "valid"), ("0", "0.0", "false", "no", "invalid")
 _SHORTEST_FIXATION_S = 0.06
+_ANGLE_HEADERS = {"radians": {"rad", "rads", "radians"}, "degrees": {"deg", "degs", "degrees"}}
 
 
 class VideoColumns(Options):
@@ -68,12 +71,12 @@ class VideoTable(TextFormat, VideoDataset):
     """The table of recordings."""
     columns: VideoColumns = VideoColumns()
     """Column names, if they differ."""
-    unit: Literal["fraction", "pixels"] = "fraction"
-    """Of x and y: 0..1, or pixels of the upright video."""
+    unit: Literal["fraction", "pixels", "radians", "degrees"] = "fraction"
+    """Of x and y: 0..1, pixels of the upright video, or angles to the right and down, which need `field_of_view`."""
     frame_size: FrameSize = None
     """The width and height that the pixels refer to, if the video has been resized since."""
     origin: Literal["top_left", "bottom_left", "centre"] = "top_left"
-    """Where x and y are 0. From the bottom, y runs up; from the centre, it runs down."""
+    """Where x and y are 0. From the bottom, y runs up; from the centre, it runs down. Angles start at the centre."""
     x_sign: Literal[1, -1] = 1
     """-1 mirrors x about the frame's middle."""
     y_sign: Literal[1, -1] = 1
@@ -90,6 +93,12 @@ class VideoTable(TextFormat, VideoDataset):
     """Samples with a lower confidence are not valid."""
     valid_values: list[str | int] | None = Field(default=None, min_length=1)
     """What the `valid` column holds for a good sample, such as `[Fixation]` for a column of events."""
+
+    @model_validator(mode="after")
+    def _angles_have_a_camera(self) -> Self:
+        if self.unit in _ANGLE_HEADERS and not self.field_of_view:
+            raise mistake(f"gaze in {self.unit} needs `field_of_view`: the degrees that the video's width spans")
+        return self
 
     def files(self) -> Iterable[str | Path]:
         listed = [file for recording in self.recordings(Skips()) for file in (recording.video, recording.gaze) if file]
@@ -111,7 +120,7 @@ class VideoTable(TextFormat, VideoDataset):
         table = self._read(self.path, required, optional, skips)
         if header := split_header(table):
             table = self._read(self.path, required, optional, Skips(), split=header)
-        names, offsets = _names(table.text("video")), self._offsets(table)
+        names, offsets = _recording_names(table), self._offsets(table)
         has_split, has_subject = any(table.text("split")), any(table.text("subject"))
         for row, cells in enumerate(table.cells.iter_rows(named=True)):
             where, split, subject = table.where(row), cells.get("split"), cells.get("subject")
@@ -158,6 +167,7 @@ class VideoTable(TextFormat, VideoDataset):
         time, x, y = (table.numbers(name) for name in (clock, "x", "y"))
         for row in np.flatnonzero(np.isnan(time) | table.unreadable("x", x) | table.unreadable("y", y)).tolist():
             skips.add(table.where(row), f"{clock}, x or y is not a number")
+        self._check_angles(table, x)
         xy = self._from_top_left(np.stack([x, y], 1), video)
         xy[self._weak(table, skips) | marked_invalid(table, self.valid_values)] = np.nan
         subset = np.array(table.text("subset"), object) if "subset" in table else None
@@ -168,7 +178,21 @@ class VideoTable(TextFormat, VideoDataset):
         time_s = (time - first) * _SECONDS[self.time_unit]
         return Gaze(time_s, xy, subset=subset, end_s=self._ends(table, time_s, skips))
 
+    def _check_angles(self, table: "Table", x: np.ndarray) -> None:
+        """Small angles pass for fractions of the frame, and no later check could tell."""
+        words = set(re.split(r"[^a-z]+", self.columns.x.lower()))
+        for unit, signs in _ANGLE_HEADERS.items():
+            if words & signs and self.unit != unit:
+                raise InputError(
+                    f"{table.path}: '{self.columns.x}' names {unit}. Set `unit: {unit}` and `field_of_view`."
+                )
+        if self.unit == "radians" and np.sum(np.abs(x) > np.pi / 2) > 0.25 * np.isfinite(x).sum():
+            raise InputError(f"{table.path}: x reaches {np.nanmax(np.abs(x)):.3g}. Are these degrees? Set `unit`.")
+
     def _from_top_left(self, xy: np.ndarray, video: "VideoInfo") -> np.ndarray:
+        if self.unit in _ANGLE_HEADERS and (camera := self.camera()):
+            angles = np.radians(xy) if self.unit == "degrees" else xy
+            return camera.project(angles * [self.x_sign, self.y_sign], video.width, video.height)
         if self.unit == "pixels":
             xy = xy / (self.frame_size or video.stored_size or [video.width, video.height])
         if self.origin == "centre":
@@ -219,9 +243,16 @@ def marked_invalid(table: "Table", valid_values: list[str | int] | None) -> np.n
     return marks.is_in(_FALSE).to_numpy()
 
 
-def _names(videos: list[str | None]) -> list[str]:
-    """The videos without their extensions, unless those alone tell two apart."""
-    paths = [video or "" for video in videos]
+def _recording_names(table: "Table") -> list[str]:
+    """Each is named for its video and, if that has several viewers, for its gaze table too."""
+    videos, viewers = _names(table.text("video")), _names(table.text("gaze"))
+    counts = Counter(videos)
+    return [f"{video}:{viewer}" if counts[video] > 1 else video for video, viewer in zip(videos, viewers, strict=True)]
+
+
+def _names(files: list[str | None]) -> list[str]:
+    """The files without their extensions, unless those alone tell two apart."""
+    paths = [file or "" for file in files]
     stems = [path.replace("\\", "/").rpartition(".")[0] for path in paths]
     whole = all(stem or not path for stem, path in zip(stems, paths, strict=True))
     return stems if whole and len(set(stems)) == len(set(paths)) else paths
