@@ -22,7 +22,7 @@ _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "
 class Split(Options):
     """How to split data that comes without a split, or without a part of one."""
 
-    by: Literal["person", "session"] = "person"
+    by: Literal["person", "session", "video"] = "person"
     """What stays in one split, and is resampled whole. A video without a named session is its own."""
     val: float = Field(default=0.15, gt=0, lt=1)
     """The share of people or recordings held out for validation."""

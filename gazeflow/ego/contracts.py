@@ -118,9 +118,9 @@ class TrainingWindows(NamedTuple):
     teacher: HeadOutputs
     """The student's own, if the mask has no look-ahead."""
     labels: "Tensor"
-    """(B, T, 64, 64), each summing to 1."""
+    """(B, T, 64, 64), each summing to 1. Pooled, if the video has several viewers."""
     gaze: "Tensor"
-    """(B, T, 2): x and y in 0..1 from the top left. Finite and meaningless where a frame is not scored."""
+    """(B, T, 2): one viewer's x and y in 0..1 from the top left. Finite and meaningless where a frame is not scored."""
     scored: "Tensor"
     """(B, T) bool."""
 

@@ -12,11 +12,23 @@ _CELLS = np.arange(SIZE)
 
 def label_maps(gaze: np.ndarray) -> np.ndarray:
     """(N, 2) to (N, 64, 64): a 19×19 Gaussian, cut at the border and scaled to sum to 1. Uniform if nothing is left."""
+    lines = _label_lines(gaze)
+    return lines[:, 1, :, None] * lines[:, 0, None, :]
+
+
+def pooled_label_maps(gaze: np.ndarray) -> np.ndarray:
+    """(N, viewers, 2) to (N, 64, 64): the mean label map of the viewers that are not NaN. Uniform if all are."""
+    lines, present = _label_lines(gaze), np.isfinite(gaze).all(-1, keepdims=True)
+    weights = np.where(present.any(1, keepdims=True), present, 1).astype(np.float32)
+    return (lines[:, :, 1] * weights / weights.sum(1, keepdims=True)).transpose(0, 2, 1) @ lines[:, :, 0]
+
+
+def _label_lines(gaze: np.ndarray) -> np.ndarray:
+    """(..., 2) to (..., 2, 64): a label map's factors along x and y."""
     distance = _CELLS - np.rint(SIZE * np.asarray(gaze, float))[..., None]
     lines = np.where(np.abs(distance) <= _LABEL_REACH, np.exp(-(distance**2) / (2 * _LABEL_SIGMA**2)), 0)
     lines[(np.count_nonzero(lines, -1) < 2).any(-1)] = 1
-    lines = (lines / lines.sum(-1, keepdims=True)).astype(np.float32)
-    return lines[:, 1, :, None] * lines[:, 0, None, :]
+    return (lines / lines.sum(-1, keepdims=True)).astype(np.float32)
 
 
 def mean_label_map(gaze: np.ndarray) -> np.ndarray:

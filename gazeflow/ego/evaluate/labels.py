@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gazeflow.ego.evaluate.agreement import OTHER_VIEWERS
 from gazeflow.report.page import Page
 
 LABELS = {
@@ -10,6 +11,7 @@ LABELS = {
     "glc": "GLC",
     "mean_gaze": "Mean gaze",
     "mean_map": "Mean map",
+    OTHER_VIEWERS: "Other viewers",
     "f1": "F1 (%)",
     "precision": "Precision (%)",
     "recall": "Recall (%)",
@@ -35,6 +37,7 @@ def label(page: Page, methods: list[str], datasets: Iterable[str]) -> None:
     """Name the figures, and choose those for the terminal."""
     page.labels = LABELS
     page.not_ranked = [teacher_of(method) for method in methods if teacher_of(method) in methods]
+    page.not_ranked.append(OTHER_VIEWERS)
     page.better = dict.fromkeys(
         ["f1", "f1_fixed", "f1_all", "f1_all_fixed", "auc", "likelihood_gain", "spearman"], "higher"
     )

@@ -1,6 +1,7 @@
 """Random changes to training windows."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from math import ceil, prod
 
 import numpy as np
@@ -72,3 +73,17 @@ def augmented(clip: Clip, augmentations: Sequence[EgoAugmentation], rng: np.rand
         augmentation.expect_shape("gaze", changed.gaze, clip.gaze.shape)
         clip = changed
     return clip
+
+
+def augmented_for_all(
+    frames: np.ndarray, gaze: np.ndarray, augmentations: Sequence[EgoAugmentation], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """With the gaze of several viewers, (T, viewers, 2). The same draws are replayed for each."""
+    unused = deepcopy(rng)
+    first = augmented(Clip(frames.copy(), gaze[:, 0]), augmentations, rng)
+    others = (
+        augmented(Clip(frames.copy(), gaze[:, n]), augmentations, deepcopy(unused)) for n in range(1, gaze.shape[1])
+    )
+    # An augmentation that follows the gaze shows each viewer other pixels, and the first viewer's are used.
+    alike = [other.gaze for other in others if np.array_equal(other.frames, first.frames)]
+    return first.frames, np.stack([first.gaze, *alike], 1)

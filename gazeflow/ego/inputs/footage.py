@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,14 @@ class Videos:
             yield None if frame is None else view(frame, region(self.timing.framing, *frame.shape[1::-1]), size)
 
 
+class Watched(NamedTuple):
+    """A sequence of frames, with the gaze of all who watched it."""
+
+    frames: pl.DataFrame
+    gaze: np.ndarray
+    """(T, viewers, 2). NaN where a viewer's is not valid."""
+
+
 class Footage:
     """A part's sequences, with gaze in the coordinates of what the model sees."""
 
@@ -38,6 +47,16 @@ class Footage:
 
     def sequences(self) -> list[pl.DataFrame]:
         return self.table.partition_by("sequence", maintain_order=True)
+
+    def watched(self) -> list[Watched]:
+        """Each sequence once, however many viewers it has."""
+        viewers: dict[bytes, list[pl.DataFrame]] = {}
+        for sequence in self.sequences():
+            viewers.setdefault(sequence["slot"].to_numpy().tobytes(), []).append(sequence)
+        return [
+            Watched(same[0].select("slot"), np.stack([each.select("x", "y").to_numpy() for each in same], 1))
+            for same in viewers.values()
+        ]
 
     def read(self, frames: pl.DataFrame, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Features (T, N, C) if they are cached, or else pixels (T, size, size, 3); and which could be decoded."""

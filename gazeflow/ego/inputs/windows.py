@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from gazeflow.ego.contracts import Clip, EgoAugmentation
-from gazeflow.ego.inputs.augment import augmented, size_to_read
-from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.contracts import EgoAugmentation
+from gazeflow.ego.inputs.augment import augmented_for_all, size_to_read
+from gazeflow.ego.inputs.footage import Footage, Watched
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.task import Sample, padded_window
 from gazeflow.media.draw import resize
@@ -29,23 +29,24 @@ class Windows:
         self.context, self.horizon = architecture.decoder.context, architecture.horizon
         self.places = [
             (sequence, start)
-            for sequence in footage.sequences()
-            for start in range(0, sequence.height, self.context)
-            if sequence["valid"][start : start + self.context].any()
+            for sequence in footage.watched()
+            for start in range(0, len(sequence.gaze), self.context)
+            if np.isfinite(sequence.gaze[start : start + self.context]).any()
         ]
 
     def __call__(self, index: int, rng: np.random.Generator) -> Sample:
         """A training window: moved about at random, and augmented."""
         sequence, start = self.places[index]
         start += int(rng.integers(self.context)) - self.context // 2
-        frames, scored = self._frames(sequence, max(min(start, sequence.height - self.context), 0), self.horizon)
+        start = max(min(start, len(sequence.gaze) - self.context), 0)
+        frames, gaze, scored = self._frames(sequence, start, self.horizon)
         inputs, readable = self.footage.read(frames, size_to_read(self.augmentations, self.size))
-        gaze = frames.select("x", "y").to_numpy(writable=True)
+        # A loss term that reads one point gets any viewer's.
+        gaze = gaze[:, rng.permutation(gaze.shape[1])]
         if self.augmentations:
-            inputs, gaze = augmented(Clip(inputs, gaze), self.augmentations, rng)
+            inputs, gaze = augmented_for_all(inputs, gaze, self.augmentations, rng)
             inputs = np.stack([resize(np.ascontiguousarray(frame), self.size, self.size) for frame in inputs])
-        scored &= readable & ((gaze >= 0) & (gaze <= 1)).all(1)
-        return padded_window(inputs, gaze, scored, self.burn_in + self.context, self.horizon)
+        return self._sample(inputs, gaze, scored & readable, self.horizon)
 
     def spread(self, most: int, batch_size: int) -> Iterator[list[Sample]]:
         """Always the same windows, evenly spaced, for the student alone."""
@@ -53,16 +54,20 @@ class Windows:
         for places in batched((self.places[n * len(self.places) // count] for n in range(count)), batch_size):
             yield [self._plain(*place) for place in places]
 
-    def _plain(self, sequence: pl.DataFrame, start: int) -> Sample:
-        frames, scored = self._frames(sequence, start, 0)
+    def _plain(self, sequence: Watched, start: int) -> Sample:
+        frames, gaze, scored = self._frames(sequence, start, 0)
         inputs, readable = self.footage.read(frames, self.size)
-        return padded_window(
-            inputs, frames.select("x", "y").to_numpy(), scored & readable, self.burn_in + self.context, 0
-        )
+        return self._sample(inputs, gaze, scored & readable, 0)
 
-    def _frames(self, sequence: pl.DataFrame, start: int, horizon: int) -> tuple[pl.DataFrame, np.ndarray]:
-        """With the burn-in before them and the horizon after, and which are to be scored."""
+    def _sample(self, inputs: np.ndarray, gaze: np.ndarray, scored: np.ndarray, horizon: int) -> Sample:
+        inside = ((gaze >= 0) & (gaze <= 1)).all(-1)
+        gaze = np.where(inside[..., None], gaze, np.nan)
+        return padded_window(inputs, gaze, scored & inside.any(1), self.burn_in + self.context, horizon)
+
+    def _frames(self, sequence: Watched, start: int, horizon: int) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+        """With the burn-in before them and the horizon after, their gaze, and which are to be scored."""
         first = max(start - self.burn_in, 0)
-        frames = sequence[first : first + self.burn_in + self.context + horizon]
-        position = first + np.arange(frames.height) - start
-        return frames, frames["valid"].to_numpy() & (position >= 0) & (position < self.context)
+        rows = slice(first, first + self.burn_in + self.context + horizon)
+        gaze = sequence.gaze[rows]
+        position = first + np.arange(len(gaze)) - start
+        return sequence.frames[rows], gaze, np.isfinite(gaze).any((1, 2)) & (position >= 0) & (position < self.context)

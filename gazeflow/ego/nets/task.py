@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gazeflow.ego.contracts import HeadOutputs, TrainingWindows
-from gazeflow.ego.heatmaps import label_maps
+from gazeflow.ego.heatmaps import pooled_label_maps
 from gazeflow.ego.nets.decoder import Decoder, probabilities
 from gazeflow.ego.nets.losses import Loss, kl_divergence
 from gazeflow.training.task import Task, Term, masked_term
@@ -17,18 +17,22 @@ Sample = dict[str, np.ndarray]
 
 
 def padded_window(inputs: np.ndarray, gaze: np.ndarray, scored: np.ndarray, length: int, horizon: int) -> Sample:
-    """A training sample of `length` frames for the student and `horizon` more for the teacher, from at most as many."""
+    """A training sample of `length` frames for the student and `horizon` more for the teacher, from at most as many.
+
+    `gaze` is (T, 2), or (T, viewers, 2) with NaN for a viewer without gaze.
+    """
 
     def padded(array: np.ndarray, frames: int) -> np.ndarray:
         array = array[:frames]
         return np.pad(array, [(0, frames - len(array))] + [(0, 0)] * (array.ndim - 1)) if len(array) < frames else array
 
-    gaze = padded(np.nan_to_num(gaze), length)
+    gaze = padded(gaze.reshape(len(gaze), -1, 2), length)
+    first = gaze[np.arange(length), np.isfinite(gaze).all(-1).argmax(1)]
     return {
         "inputs": padded(inputs, length + horizon),
         "present": padded(np.ones(len(inputs), bool), length + horizon),
-        "label": label_maps(gaze),
-        "gaze": gaze.astype(np.float32),
+        "label": pooled_label_maps(gaze),
+        "gaze": np.nan_to_num(first).astype(np.float32),
         "scored": padded(scored, length),
     }
 

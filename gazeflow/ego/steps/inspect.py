@@ -10,7 +10,7 @@ from gazeflow.data.splits import Split
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.predict.draw import draw_point
 from gazeflow.ego.steps.index import read_checks, read_frames, read_recordings
-from gazeflow.ego.steps.split import refuse_leaks, with_split
+from gazeflow.ego.steps.split import fitting, refuse_leaks, viewers_note, with_split
 from gazeflow.errors import InputError
 from gazeflow.media.draw import TRUE, caption, fit_within, sheet
 from gazeflow.media.images import encode
@@ -26,9 +26,11 @@ def inspect(out: Path, indexes: list[Path], datasets: dict[str, VideoDataset], r
         if place:
             recordings = recordings.with_columns(pl.col("split").fill_null("test"))
         else:
+            rule = fitting(recordings, rule)
             recordings = with_split(recordings, rule)
             try:
                 refuse_leaks(recordings, dataset, rule)
+                checked["remarks"] += viewers_note(recordings, rule)
             except InputError as error:
                 checked["remarks"].append(f"A run will stop: {error}")
         frames = read_frames(index).join(recordings.select("recording", "split"), on="recording", maintain_order="left")

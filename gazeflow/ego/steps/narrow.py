@@ -18,7 +18,9 @@ def frames(out: Path, index: Path, select: Path, split: str, every_frame: bool) 
     """The frames to encode, and nothing of their labels."""
     slots = read_selection(select, split, every_frame).unique("slot").sort("slot")
     videos = read_recordings(index).select("recording", "video", "fingerprint")
-    table = slots.select("recording", "frame", "pts").join(videos, on="recording", maintain_order="left")
+    table = slots.select(pl.col("clip").alias("recording"), "frame", "pts").join(
+        videos, on="recording", maintain_order="left"
+    )
     table.rechunk().write_parquet(out / "frames.parquet")
     for generated in (video for video in table["video"].unique() if not Path(video).is_absolute()):
         (out / generated).parent.mkdir(parents=True, exist_ok=True)

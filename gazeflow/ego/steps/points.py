@@ -1,4 +1,4 @@
-"""Passes a part's gaze points through the stages, measures them, and adds the constant maps as methods."""
+"""Passes a part's gaze points through the stages, measures them, and adds methods that need no model."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 from gazeflow.ego.camera import VIEW, angle_deg
 from gazeflow.ego.contracts import EgoMetric
+from gazeflow.ego.evaluate.agreement import OTHER_VIEWERS, agreement
 from gazeflow.ego.evaluate.reference import Prior, save_means
 from gazeflow.ego.evaluate.tally import Measured, Tally, save_arrays
 from gazeflow.ego.familiar import EGO_COLUMNS, FLAGS
@@ -52,9 +53,11 @@ def points(
             measured[own["method"][0]] = load_file(folder / f"{place}.safetensors") | tally.measured()
         if "student" in measured:
             measured.setdefault("teacher", measured["student"])
+    valid = frames[tables[0].filter("valid")["row"]]
     if constant:
-        valid = frames[tables[0].filter("valid")["row"]]
         measured |= {name: _constant(each, valid, metrics, constant) for name, each in constant._asdict().items()}
+    if agreed := agreement(valid, metrics, constant.mean_map if constant else None):
+        measured[OTHER_VIEWERS] = agreed
     pl.concat(tables).fill_nan(None).write_parquet(out / "points.parquet")
     (out / "methods.json").write_text(json.dumps(list(measured)))
     for place, arrays in enumerate(measured.values()):

@@ -12,6 +12,7 @@ from gazeflow.data.skips import Skips
 from gazeflow.ego.camera import VIEW, angle_deg
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.datasets.contract import VideoDataset
+from gazeflow.ego.evaluate.agreement import OTHER_VIEWERS, with_others
 from gazeflow.ego.evaluate.labels import LABELS, label
 from gazeflow.ego.evaluate.reference import Means, Prior, load_means
 from gazeflow.ego.evaluate.tally import scorable, score
@@ -39,6 +40,10 @@ _METHODS = (
     "future, so it cannot be deployed; with no look-ahead it is the student. The mean gaze is one label at the mean "
     "training gaze, and the mean map the mean of all training labels."
 )
+_OTHER_VIEWERS = (
+    " Other viewers is the pooled label map of everyone else who watched the same frame. It shows how far the viewers "
+    "agree, which a model can hardly pass unless they are few."
+)
 
 
 class _Part:
@@ -56,20 +61,23 @@ class _Part:
         if self.deployed.is_empty():
             raise InputError(f"No frame with valid gaze can be decoded: {self.lost.lines()[1].strip()}")
 
-    def _scopes(self) -> Iterator[tuple[Scope, np.ndarray]]:
-        yield self.scope, np.ones(self.deployed.height, bool)
-        for subset in [] if self.scope.validation else sorted(self.deployed["subset"].drop_nulls().unique()):
-            yield (
-                Scope(dataset=self.scope.dataset, subset=subset),
-                self.deployed["subset"].eq_missing(subset).to_numpy(),
-            )
+    def _scopes(self, frames: pl.DataFrame) -> Iterator[tuple[Scope, np.ndarray]]:
+        yield self.scope, np.ones(frames.height, bool)
+        for subset in [] if self.scope.validation else sorted(frames["subset"].drop_nulls().unique()):
+            yield Scope(dataset=self.scope.dataset, subset=subset), frames["subset"].eq_missing(subset).to_numpy()
 
     def scores(self, method: str, metrics: list[EgoMetric], means: Means, resamples: int) -> Iterator[Score]:
-        groups = self.deployed["group"].to_numpy().astype(str)
+        if method not in self.measured:
+            return
+        frames = self.deployed
+        if method == OTHER_VIEWERS:
+            # The validation videos may each have had one viewer.
+            frames, metrics = with_others(frames), scorable(metrics, self.measured[method], means.get(method, {}))
+        groups = frames["group"].to_numpy().astype(str)
         # With their labels, since two data sets may name their recordings alike.
         named = pl.format("{} {} {}", "recording", "frame", pl.col("x").round(3))
-        samples = self.deployed.select(named).to_series().to_numpy().astype(str)
-        for scope, rows in self._scopes():
+        samples = frames.select(named).to_series().to_numpy().astype(str)
+        for scope, rows in self._scopes(frames):
             chosen = {name: array[rows] for name, array in self.measured[method].items()}
             yield from score(
                 method, metrics, chosen, means.get(method, {}), groups[rows], resamples, scope, samples[rows]
@@ -92,7 +100,8 @@ def results(
     usable = scorable(metrics, first.measured[first.method], means.get(first.method, {}))
     if not usable:
         raise InputError("metrics: each of these needs more of the training data than this model stores")
-    scores = (part.scores(method, usable, means, resamples) for method in first.measured for part in parts + held_out)
+    methods = list(dict.fromkeys(method for part in parts for method in part.measured))
+    scores = (part.scores(method, usable, means, resamples) for method in methods for part in parts + held_out)
     write_scores([each for own in scores for each in own], out)
     _predictions(parts).write_parquet(out / "predictions.parquet")
 
@@ -113,7 +122,7 @@ def results(
     error, doubt = first.deployed["error"].to_numpy(), 1 - first.deployed["confidence"].to_numpy()
     curve = sparsification_plot(LABELS.get(first.method, first.method), error, doubt, "°")
     sections = [
-        Section("What the methods are", _METHODS),
+        Section("What the methods are", _METHODS + (_OTHER_VIEWERS if OTHER_VIEWERS in methods else "")),
         _heatmap_section(first),
         Section("Confidence", "The gaze point's error as the least confident frames are dropped.", images=[curve]),
     ]
@@ -122,7 +131,7 @@ def results(
     prior = Prior.load(learning.prior)
     alerts = [alert for part in parts for alert in _alerts(part, prior)] if prior else []
     page = Page(list(dict.fromkeys(notes)), sections, alerts)
-    label(page, list(first.measured), datasets)
+    label(page, methods, datasets)
     page.save(out)
 
 

@@ -14,7 +14,7 @@ from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.inputs.framing import into, region
 from gazeflow.ego.options import Frames, Timing
 from gazeflow.ego.steps.index import read_checks, read_frames, read_recordings
-from gazeflow.ego.steps.split import refuse_leaks, untaught_tests, with_groups, with_split
+from gazeflow.ego.steps.split import fitting, refuse_leaks, untaught_tests, viewers_note, with_groups, with_split
 from gazeflow.errors import InputError
 from gazeflow.evaluate.leaks import Seen
 
@@ -28,7 +28,9 @@ def select(
     out: Path, index: Path, start: Path | None, dataset: VideoDataset, rule: Split, frames: Frames, every_frame: bool
 ) -> None:
     """For the data that is trained on. `every_frame` adds the frames between those that are scored, for stages."""
-    recordings = with_split(_usable(index, dataset), rule)
+    recordings = _usable(index, dataset)
+    rule = fitting(recordings, rule)
+    recordings = with_split(recordings, rule)
     refuse_leaks(recordings, dataset, rule)
     _require_all(recordings, rule)
     learnt, seen = recordings.filter(pl.col("split") != "test"), Seen.load([start] if start else [])
@@ -43,14 +45,17 @@ def select(
     timing.save(out)
     table = _write(out, index, recordings, timing, every_frame, "data")
     _require_all(recordings.join(table, on="recording", how="semi"), rule)
-    (out / "notes.json").write_text(json.dumps(notes + _shared_note(recordings) + _stride_note(timing)))
+    notes += [*viewers_note(recordings, rule), *_shared_note(recordings), *_stride_note(timing)]
+    (out / "notes.json").write_text(json.dumps(notes))
 
 
 def select_tests(
     out: Path, index: Path, learnt: Path, dataset: VideoDataset, rule: Split, key: str, every_frame: bool
 ) -> None:
     """For data that is only tested on. `learnt` holds the model's timing, and what it has seen."""
-    recordings, timing = with_groups(_usable(index, dataset), rule), Timing.load(learnt)
+    recordings, timing = _usable(index, dataset), Timing.load(learnt)
+    rule = fitting(recordings, rule)
+    recordings = with_groups(recordings, rule)
     split = pl.col("split").fill_null("train") if "test" in recordings["split"] else pl.lit("test")
     tests, notes = untaught_tests(recordings.with_columns(split=split), Seen.load([learnt]), dataset, rule, key)
     timing.save(out)
@@ -61,13 +66,12 @@ def select_tests(
 def read_selection(select: Path, split: str, every_frame: bool = True) -> pl.DataFrame:
     """One split's frames, sequence by sequence, with gaze in the coordinates of the part that the model sees.
 
-    Frames that are not `listed` are there for the stages alone. A frame in several sequences has one `slot`.
+    Frames that are not `listed` are there for the stages alone. A frame has one `slot`, however many sequences and
+    viewers it has. Its `clip` is the first recording of its video.
     """
     table = pl.read_parquet(select / "selection.parquet", glob=False).filter(split=split)
     table = table if every_frame else table.filter("listed")
-    return table.with_columns(
-        sequence=pl.col("sequence").rle_id(), slot=pl.struct("recording", "frame").rank("dense") - 1
-    )
+    return table.with_columns(sequence=pl.col("sequence").rle_id(), slot=pl.struct("clip", "frame").rank("dense") - 1)
 
 
 def _usable(index: Path, dataset: VideoDataset) -> pl.DataFrame:
@@ -79,7 +83,7 @@ def _usable(index: Path, dataset: VideoDataset) -> pl.DataFrame:
 
 
 def _require_all(recordings: pl.DataFrame, rule: Split) -> None:
-    unit, advice = "sessions or recordings", ""
+    unit, advice = "videos" if rule.by == "video" else "sessions or recordings", ""
     if rule.by == "person" and recordings["person"].drop_nulls().len():
         unit = "person" if recordings["group"].n_unique() == 1 else "people"
         advice = "For a model of the same people in other sessions, set `split.by: session`."
@@ -112,13 +116,13 @@ def _write(
 ) -> pl.DataFrame:
     by_recording = read_frames(index).partition_by("recording", as_dict=True)
     tables: list[pl.DataFrame] = []
+    recordings = recordings.with_columns(clip=pl.col("recording").min().over("content"))
     for recording in recordings.sort("recording").iter_rows(named=True):
         own = by_recording[(recording["recording"],)]
         part = region(timing.framing, recording["width"], recording["height"])
         xy = into(part, own.select("x", "y").to_numpy()).clip(0, 1)
-        own = own.with_columns(
-            x=xy[:, 0], y=xy[:, 1], split=pl.lit(recording["split"]), group=pl.lit(recording["group"])
-        )
+        own = own.with_columns(x=xy[:, 0], y=xy[:, 1])
+        own = own.with_columns(pl.lit(recording[name]).alias(name) for name in ("split", "group", "clip"))
         own = own.with_columns(**dict(zip(REGION, part.tolist(), strict=True)))
         view = {name: None if timing.protocol == "glc" else recording[name] for name in VIEW}
         own = own.with_columns(pl.lit(value, pl.Float64).alias(name) for name, value in view.items())

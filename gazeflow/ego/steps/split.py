@@ -2,17 +2,36 @@
 
 import polars as pl
 
-from gazeflow.data.splits import Split, assign
+from gazeflow.data.splits import SPLITS, Split, assign
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.evaluate.leaks import Seen, refuse_shared
 
+_UNITS = {"person": "people", "session": "sessions", "video": "videos"}
+_CONTENT = pl.coalesce("content", "recording")
+
+
+def fitting(recordings: pl.DataFrame, rule: Split) -> Split:
+    """The rule, unless the viewers share so many videos that they cannot be parted. The videos are then split."""
+    mostly_shared = recordings.select(_CONTENT.is_duplicated().mean()).item() > 0.5
+    if mostly_shared and with_groups(recordings, rule)["group"].n_unique() < len(SPLITS):
+        return rule.changed(by="video")
+    return rule
+
 
 def with_groups(recordings: pl.DataFrame, rule: Split) -> pl.DataFrame:
-    """`group` is what stays in one split and is resampled whole."""
+    """`group` is what stays in one split and is resampled whole. All viewers of a video are in one."""
+    if rule.by == "video":
+        # The spans of one file differ after the @.
+        return recordings.with_columns(group=pl.col("recording").min().over(_CONTENT.str.split("@").list.first()))
     # Everyone has a session 1.
     own_session = pl.format("{}/{}", "person", "session")
     session = pl.coalesce(own_session, "session", "recording")
-    return recordings.with_columns(group=pl.coalesce("person", session) if rule.by == "person" else session)
+    recordings = recordings.with_columns(group=pl.coalesce("person", session) if rule.by == "person" else session)
+    while True:
+        joined = recordings.with_columns(least=pl.col("group").min().over(_CONTENT))
+        if joined["least"].equals(joined["group"]):
+            return recordings
+        recordings = joined.with_columns(group=pl.col("least").min().over("group")).drop("least")
 
 
 def with_split(recordings: pl.DataFrame, rule: Split) -> pl.DataFrame:
@@ -22,12 +41,24 @@ def with_split(recordings: pl.DataFrame, rule: Split) -> pl.DataFrame:
     )
 
 
+def viewers_note(recordings: pl.DataFrame, rule: Split) -> list[str]:
+    videos = recordings.select(_CONTENT.n_unique()).item()
+    if videos == recordings.height:
+        return []
+    note = f"The {recordings.height:,} recordings are of {videos:,} videos. Each video is in one split."
+    if rule.by == "video" and recordings["person"].drop_nulls().is_duplicated().any():
+        note += " Its viewers may be in several, so the figures hold for new videos and not for new people."
+    return [note]
+
+
 def _shares_groups(dataset: VideoDataset, rule: Split) -> bool:
     return rule.allow_shared or dataset.split_shares_groups
 
 
 def refuse_leaks(recordings: pl.DataFrame, dataset: VideoDataset, rule: Split) -> None:
-    refuse_shared(recordings, "people" if rule.by == "person" else "sessions", _shares_groups(dataset, rule))
+    # A shared video makes its viewers one group, and is the better thing to name.
+    refuse_shared(recordings, _UNITS[rule.by], groups_may_be_shared=True)
+    refuse_shared(recordings, _UNITS[rule.by], _shares_groups(dataset, rule))
 
 
 def untaught_tests(
