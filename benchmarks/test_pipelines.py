@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import polars as pl
 import pytest
 import timm
 import torch
@@ -14,6 +15,8 @@ import gazeflow
 from benchmarks import plain
 from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomputing, streaming
 from gazeflow.data.store import Rows
+from gazeflow.ego.inputs.decoding import decoded
+from gazeflow.ego.inputs.footage import Videos
 from gazeflow.ego.predict.stored import StreamStep
 from gazeflow.face.datasets.source import ImageSource
 from gazeflow.face.datasets.table import FaceTable
@@ -25,7 +28,7 @@ from gazeflow.face.steps import index, prepare
 from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.media.images import read_image
-from gazeflow.media.video import frames
+from gazeflow.media.video import frames, probe
 from gazeflow.runtimes.engines import Deployable, OnnxRuntime
 from gazeflow.runtimes.export import export_onnx
 from gazeflow.runtimes.quantise import quantise
@@ -147,6 +150,23 @@ def test_factor_extraction(race, photos, on_cores, tmp_path):
     race.row("Factors on two cores against one", "one", "two", "≥ 1.7")
 
 
+@pytest.mark.parametrize(("count", "frames_each"), [(8, 120), (1, 3600)], ids=["clips", "one long video"])
+def test_decoding_for_features(race, tmp_path, count, frames_each):
+    """Every eighth frame of 640×480 video, resized for the paper's encoder."""
+    noise = cv2.resize(np.random.default_rng(0).integers(256, size=(60, 100, 3), dtype=np.uint8), (760, 480))
+    moving = [noise[:, n % 120 : n % 120 + 640] for n in range(frames_each)]
+    clip = video(tmp_path / "clip.mp4", moving, rate=30, options={"preset": "veryfast", "g": "30"})
+    used = pl.DataFrame({"pts": probe(clip).pts[::8], "video": clip.name})
+    pl.concat(used.with_columns(recording=n) for n in range(count)).write_parquet(tmp_path / "frames.parquet")
+    SPEC.frames.at(1 / 30).save(tmp_path)
+
+    def decode(threads):
+        return lambda: sum(len(batch) for batch, _ in decoded(Videos(tmp_path), 224, 32, threads))
+
+    race.run({"one": decode(1), "all": decode(None)}, 3)
+    race.row(f"Ego, decoding {count} × {frames_each} frames, on one thread against all", "one", "all")
+
+
 @pytest.mark.parametrize("recipe", ["fiud", "ego"])
 def test_end_to_end_latency(benchmark, note, recipe, tmp_path, monkeypatch):
     """Decoding a 640×480 frame, finding any face, and the paper's network in 8 bits, one frame after another."""
@@ -172,7 +192,7 @@ def test_end_to_end_latency(benchmark, note, recipe, tmp_path, monkeypatch):
         [np.pad(face, [(90, 90), (n + 60, 280 - n), (0, 0)], "edge") for n in range(201)],
         rate=30,
     )
-    decoded, stream = frames(clip), model.stream()
-    benchmark.pedantic(lambda: stream.step(*next(decoded)[::-1]), rounds=200, warmup_rounds=1)
+    played, stream = frames(clip), model.stream()
+    benchmark.pedantic(lambda: stream.step(*next(played)[::-1]), rounds=200, warmup_rounds=1)
     median, slow = 1000 * np.percentile(benchmark.stats["data"], [50, 95])
     note(f"End to end, {recipe}: median {median:.1f} ms, 95th percentile {slow:.1f} ms a frame")

@@ -60,7 +60,7 @@ class Windows:
         return self._sample(inputs, gaze, scored & readable, 0)
 
     def _sample(self, inputs: np.ndarray, gaze: np.ndarray, scored: np.ndarray, horizon: int) -> Sample:
-        inside = ((gaze >= 0) & (gaze <= 1)).all(-1)
+        inside = np.asarray(((gaze >= 0) & (gaze <= 1)).all(-1))
         gaze = np.where(inside[..., None], gaze, np.nan)
         return padded_window(inputs, gaze, scored & inside.any(1), self.burn_in + self.context, horizon)
 

@@ -1,7 +1,6 @@
 """Stores the frozen encoder, and its features for the frames in use."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,11 @@ import torch
 
 from gazeflow.data.store import RowWriter
 from gazeflow.ego.contracts import Encoder
-from gazeflow.ego.inputs.footage import Videos, stacked
+from gazeflow.ego.inputs.decoding import decoded
+from gazeflow.ego.inputs.footage import Videos
 from gazeflow.ego.nets.encoder import WEIGHTS, FrozenEncoder
 from gazeflow.progress import bar
-from gazeflow.threads import batched, read_ahead
+from gazeflow.threads import read_ahead
 from gazeflow.training.checkpoint import save_weights
 from gazeflow.training.device import autocast, choose_device, choose_precision, describe
 from gazeflow.training.options import Compute
@@ -40,15 +40,10 @@ def features(out: Path, frames: Path, weights: Path, encoder: Encoder, compute: 
     videos, device = Videos(frames), choose_device(compute.device)
     module, precision = FrozenEncoder.stored(encoder, weights).to(device), choose_precision(compute, device)
 
-    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for own in videos.table.with_row_index("slot").partition_by("recording", maintain_order=True):
-            for batch in batched(videos.pixels(own["slot"].to_numpy(), encoder.size), compute.inference_batch):
-                yield stacked(batch, encoder.size)
-
     flags = []
     shape = (1 + module.grid**2, module.width)
     with RowWriter(out / "features.npy", shape, np.float16) as store, bar("encoding", videos.table.height) as advance:
-        for pixels, readable in read_ahead(batches()):
+        for pixels, readable in read_ahead(decoded(videos, encoder.size, compute.inference_batch)):
             with torch.no_grad(), autocast(device, precision):
                 tokens = module(torch.from_numpy(pixels).to(device))
             flags.append(readable)
