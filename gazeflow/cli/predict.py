@@ -16,7 +16,7 @@ _FILE = click.Path(path_type=Path)
     "--out",
     type=_FILE,
     metavar="FILE",
-    help="The table: .csv or .parquet. `-`, or no output at all, prints JSON lines.",
+    help="The table: .csv or .parquet, or .npz with heatmaps. `-`, or no output at all, prints JSON lines.",
 )
 @click.option("--overlay", type=_FILE, metavar="FILE", help="Also draw the results: an image, a folder or a video.")
 @click.option("--show", is_flag=True, help="Draw the results in a window. Escape closes it.")
@@ -37,13 +37,13 @@ _FILE = click.Path(path_type=Path)
     type=click.FloatRange(0, min_open=True),
     help="The rate of a folder of frames, or of a video without timestamps.",
 )
-@click.option("--frames", type=click.IntRange(1), help="Stop after this many frames.")
+@click.option("--frames", type=click.IntRange(1), help="Stop after this many frames of each video or folder.")
 @camera_size
 @runtime
 @plugin_files
 @overwrite
 def command(model: Path, source: str, **options: Any) -> None:
-    """Run a model on an image, a folder of images, a video, or a camera such as camera:0.
+    """Run a model on an image, a video, a folder of either, an eye tracker's folder, or a camera such as camera:0.
 
     MODEL is a run folder, or `webcam` for the model that comes with gazeflow.
     """

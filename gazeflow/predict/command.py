@@ -15,6 +15,7 @@ import polars as pl
 
 from gazeflow.errors import InputError, warn
 from gazeflow.media.window import Window
+from gazeflow.predict.arrays import ArrayWriter
 from gazeflow.predict.events import event_columns
 from gazeflow.predict.predictor import Annotated, Predictor, Request
 from gazeflow.predict.sources import NOT_AN_IMAGE, Source
@@ -37,16 +38,18 @@ def table(predictor: Predictor, source: Source, request: Request) -> pl.DataFram
         return job.rows.scan().collect()
 
 
-def events_table(predictor: Predictor, request: Request) -> pl.DataFrame:
+def events_table(predictor: Predictor, source: Source, request: Request) -> pl.DataFrame:
     """The events that the request has gathered."""
     signal = predictor.signal(request)
     assert signal
-    return pl.DataFrame(request.events, schema=event_columns(signal)).fill_nan(None).sort("start", "track", "end")
+    named: dict[str, type] = {"source": str} if source.videos else {}
+    events = pl.DataFrame(request.events, schema=named | event_columns(signal)).fill_nan(None)
+    return events.sort(*named, "start", "track", "end")
 
 
 class Outputs(NamedTuple):
     out: Path | None = None
-    """The table. `-` prints JSON lines."""
+    """The table. `-` prints JSON lines, and an `.npz` adds the model's heatmaps."""
     overlay: Path | None = None
     events: Path | None = None
     show: bool = False
@@ -56,11 +59,17 @@ class Outputs(NamedTuple):
     def streams(self) -> bool:
         return self.out == Path("-")
 
-    def check(self, source: Source) -> None:
+    @property
+    def packs(self) -> bool:
+        return bool(self.out and self.out.suffix.lower() == ".npz")
+
+    def check(self, predictor: Predictor, source: Source) -> None:
         paths = [path.resolve() for path in (source.path, self.out, self.overlay, self.events) if path]
         if len(set(paths)) < len(paths):
             raise InputError("The input, --out, --overlay and --events must be different files")
-        for option, path in (("--out", None if self.streams else self.out), ("--events", self.events)):
+        if self.packs and not predictor.has_arrays:
+            raise InputError("An .npz holds heatmaps, and this model gives none. --out must end in .csv or .parquet.")
+        for option, path in (("--out", None if self.streams or self.packs else self.out), ("--events", self.events)):
             if path and path.suffix.lower() not in (".csv", ".parquet"):
                 raise InputError(f"{option} must end in .csv or .parquet, and is {path.name}")
         # An earlier table that lies among the images is no input.
@@ -69,28 +78,31 @@ class Outputs(NamedTuple):
 
 def predict(predictor: Predictor, source: Source, request: Request, outputs: Outputs) -> str:
     """Returns a line that says what was done. If it is stopped part way, a note on the exception says what is kept."""
-    outputs.check(source)
+    outputs.check(predictor, source)
     request = replace(request, events=[] if outputs.events else None)
     targets = {"rows": None if outputs.streams else outputs.out, "events": outputs.events, "overlay": outputs.overlay}
     with ExitStack() as stack:
         job = stack.enter_context(_job(predictor, source, request, outputs.streams))
         paths = {name: stack.enter_context(staged(path, outputs.overwrite)) for name, path in targets.items() if path}
         drawing = OverlayWriter(paths["overlay"], source) if outputs.overlay else None
+        arrays = stack.enter_context(closing(ArrayWriter(paths["rows"]))) if outputs.packs else None
         window = stack.enter_context(closing(Window("gazeflow"))) if outputs.show else None
         advice = "" if predictor.runtime == "float32" else " `--runtime float32` gives the evaluation's exact numbers."
         say(f"Runtime: {predictor.runtime}.{advice}")
 
         def save() -> None:
             job.finish()
-            if "rows" in paths:
+            if arrays:
+                arrays.save(job.rows.scan())
+            elif "rows" in paths:
                 job.rows.save(paths["rows"])
             if "events" in paths:
-                save_table(events_table(predictor, request).lazy(), paths["events"])
+                save_table(events_table(predictor, source, request).lazy(), paths["events"])
             if drawing:
                 drawing.close()
 
         try:
-            _play(job, drawing, window)
+            _play(job, arrays, drawing, window)
             save()
         except BaseException as error:
             if job.milliseconds:
@@ -112,17 +124,19 @@ def predict(predictor: Predictor, source: Source, request: Request, outputs: Out
     return f"{done}, in {median:.1f} ms each (median; 95th percentile {slow:.1f} ms)."
 
 
-def _play(job: "_Job", drawing: OverlayWriter | None, window: Window | None) -> None:
+def _play(job: "_Job", arrays: ArrayWriter | None, drawing: OverlayWriter | None, window: Window | None) -> None:
     """Ctrl-C or closing the window is how a camera is stopped. Half of a file's results must not pass for all."""
     source, began = job.source, None
     with suppress(KeyboardInterrupt) if source.kind == "camera" else nullcontext(), closing(job.answers()) as answers:
         for annotated in track(answers, "predicting", source.length):
+            if arrays:
+                arrays.add(job.predictor.arrays(annotated.samples[0]))
             drawn = annotated.draw() if drawing or window else annotated.frame.pixels
             if drawing:
                 drawing.write(annotated, drawn)
             if window:
                 if source.kind != "camera" and (due := annotated.frame.time_s) is not None:
-                    began = began or time.monotonic() - due
+                    began = began if began and annotated.frame.number else time.monotonic() - due
                     time.sleep(min(max(began + due - time.monotonic(), 0), 1))
                 window.show(drawn)
                 if window.closed:
@@ -139,7 +153,7 @@ class _Job:
         source.fps = request.fps or source.fps
         self.predictor, self.source, self.request = predictor, source, request
         columns = {"source": str, "frame": int, "time": float, **predictor.columns(request)}
-        columns |= {"problem": str} if source.several_images else {}
+        columns |= {"problem": str} if source.several_images or source.videos else {}
         self.rows = Rows(columns, scratch)
         self._add = Lines(columns).add if streams else self.rows.add
         self.milliseconds = array("f")

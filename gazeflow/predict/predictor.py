@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,9 @@ class Request:
 class Predictor(ABC):
     """A stored model. Its network is loaded on first use. A recipe's subclass needs `own_columns` and `answerer`."""
 
+    has_arrays: ClassVar[bool] = False
+    """Whether it gives one sample a frame, with `arrays`."""
+
     def __init__(self, folder: Path, deployable: "Deployable", runtime: str) -> None:
         self.folder, self.deployable, self._wanted = folder, deployable, runtime
 
@@ -111,6 +114,10 @@ class Predictor(ABC):
         """Why a sample was rejected without a limit being asked for, in words that follow a count."""
         return []
 
+    def arrays(self, sample: Sample) -> dict[str, np.ndarray]:
+        """What `--out FILE.npz` holds of a sample beside its row, if the model `has_arrays`."""
+        return {}
+
     def draw(self, pixels: np.ndarray, rows: Sequence[Row], samples: Sequence[Sample]) -> np.ndarray:
         """The frame for `--overlay`."""
         return pixels
@@ -152,6 +159,16 @@ class Predictor(ABC):
             warn(f"Rejected, of {total:,}: {listed}. Each has its `reason`.")
 
     def answered(self, source: "Source", request: Request) -> Iterator[Annotated]:
+        for part in source.parts():
+            events = [] if request.events is None else request.events
+            earlier = len(events)
+            try:
+                yield from self._answered(part, request)
+            finally:
+                for event in events[earlier:] if source.videos else ():
+                    event["source"] = part.name
+
+    def _answered(self, source: "Source", request: Request) -> Iterator[Annotated]:
         """A frame waits here until its samples have settled."""
         answer, pipeline = self.answerer(source, request), Pipeline(self.stages(request))
         waiting: deque[tuple[Frame, list[Sample]]] = deque()
@@ -188,8 +205,9 @@ class Predictor(ABC):
         from gazeflow.predict.command import events_table, table
         from gazeflow.predict.sources import Source
 
-        table(self, Source(source, frames), request := Request.of(events=[], **options))
-        return events_table(self, request)
+        opened, request = Source(source, frames), Request.of(events=[], **options)
+        table(self, opened, request)
+        return events_table(self, opened, request)
 
     def evaluate(self, data: Any, **options: Any) -> "Result":
         """As `gazeflow evaluate`: `data` is a table or a spec, and the options are those of `gazeflow.run`."""

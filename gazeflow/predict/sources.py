@@ -1,8 +1,9 @@
-"""What a model is run on: an image, a folder or a batch of images, a video or a camera."""
+"""What a model is run on: an image, a folder or a batch of images, a video, a folder of videos or a camera."""
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from copy import copy
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
+from gazeflow.data.scene_videos import VIDEO_SUFFIXES, scene_videos
 from gazeflow.errors import InputError
 from gazeflow.media import images, video
 from gazeflow.media.camera import camera_frames
@@ -28,7 +30,7 @@ class Problem(NamedTuple):
     path: Path
     name: str
     number: int | None
-    """None for a file that is no image at all, and so leaves no gap among the frames."""
+    """None for a video, or a file that is no image at all, and so leaves no gap among the frames."""
     reason: str
     detail: str = ""
 
@@ -36,7 +38,7 @@ class Problem(NamedTuple):
 class Source:
     """Iterates over frames. All but a camera can be iterated again."""
 
-    kind: Literal["image", "folder", "batch", "video", "camera"]
+    kind: Literal["image", "folder", "batch", "video", "videos", "camera"]
 
     def __init__(
         self,
@@ -53,6 +55,9 @@ class Source:
         self.path = Path(given) if isinstance(given, str | PathLike) else None
         self.files: list[Picture] = []
         """The still images."""
+        self.videos: list[Path] = []
+        """Those of a folder. The limit is then of each."""
+        self._root = self.path if self.path and self.path.is_dir() else None
         self.problems: dict[tuple[str, int | None], Problem] = {}
         """Those met so far, by name and number."""
         if self.path:
@@ -68,15 +73,9 @@ class Source:
         if not path.exists() and given and (camera := re.fullmatch(r"(?:camera:?)?(\d*)", given)):
             self.kind, self.camera = "camera", int(camera[1] or 0)
         elif path.is_dir():
-            self.kind = "folder"
-            for file in sorted(files_under(path), key=_natural):
-                if file.suffix.lower() in images.SUFFIXES or images.holds_image(file):
-                    self.files.append(file)
-                else:
-                    name = self._name(file, None)
-                    self.problems[name, None] = Problem(file, name, None, NOT_AN_IMAGE)
-            if not self.files:
-                raise InputError(f"{given} holds no images. Give videos one at a time.")
+            self._open_folder(sorted(files_under(path), key=_natural))
+            if not (self.files or self.videos):
+                raise InputError(f"{given} holds no images or videos")
         elif not path.is_file():
             raise InputError(f"{given} does not exist. For a camera, write camera:0.")
         elif _is_still(path):
@@ -84,9 +83,41 @@ class Source:
         else:
             self.kind = "video"
 
+    def _open_folder(self, files: list[Path]) -> None:
+        """Its images, unless it has none, or holds a tracker's recording, whose images are thumbnails."""
+        folders: dict[Path, list[Path]] = {}
+        for file in files:
+            folders.setdefault(file.parent, []).append(file)
+        scenes = {folder: scene_videos(own) for folder, own in folders.items()}
+        self.kind = "folder"
+        for file in [] if any(scenes.values()) else files:
+            if file.suffix.lower() in images.SUFFIXES or images.holds_image(file):
+                self.files.append(file)
+            else:
+                name = self._name(file, None)
+                self.problems[name, None] = Problem(file, name, None, NOT_AN_IMAGE)
+        if not self.files:
+            self.kind, self.problems = "videos", {}
+            videos = (file for file in files if file.suffix.lower() in VIDEO_SUFFIXES)
+            self.videos = [file for file in videos if file in scenes[file.parent] or not scenes[file.parent]]
+
+    def parts(self) -> Iterator["Source"]:
+        """Each video of a folder, which shares no state with the next. Any other source is one part."""
+        if self.kind != "videos":
+            yield self
+        for path in self.videos:
+            part = copy(self)
+            part.kind, part.path, part.videos = "video", path, []
+            yield part
+
+    @property
+    def name(self) -> str:
+        """A video's, in the `source` column."""
+        return self._name(self.path or "", None)
+
     @property
     def moving(self) -> bool:
-        return self.kind in ("video", "camera")
+        return self.kind in ("video", "videos", "camera")
 
     @property
     def timed(self) -> bool:
@@ -100,11 +131,14 @@ class Source:
     @property
     def length(self) -> int | None:
         """The most frames that there can be, if that is known."""
-        return min(filter(None, (len(self.files), self.limit)), default=None)
+        limit = self.limit and self.limit * max(len(self.videos), 1)
+        return min(filter(None, (len(self.files), limit)), default=None)
 
     def __iter__(self) -> Iterator[Frame]:
         if self.kind == "camera":
             return islice(self._camera(), self.limit)
+        if self.kind == "videos":
+            return chain.from_iterable(self.parts())
         frames = self._video(self.path) if self.path and self.kind == "video" else self._stills()
         return read_ahead(islice(frames, self.limit))
 
@@ -114,14 +148,19 @@ class Source:
         if not isinstance(picture, str | PathLike):
             return f"image {number}"
         path = Path(picture)
-        if self.path and self.kind == "folder":
-            path = path.relative_to(self.path)
+        if self._root:
+            return encodable(path.relative_to(self._root).as_posix())
         return encodable(path.as_posix() if self.several_images else path.name)
 
     def _video(self, path: Path) -> Iterator[Frame]:
-        name = self._name(path, None)
-        for number, (seconds, pixels) in enumerate(video.frames(path, self.fps)):
-            yield Frame(name, number, seconds, pixels)
+        name = self.name
+        try:
+            for number, (seconds, pixels) in enumerate(video.frames(path, self.fps)):
+                yield Frame(name, number, seconds, pixels)
+        except InputError as error:
+            if not self._root:
+                raise
+            self.problems[name, None] = Problem(path, name, None, "unreadable video", str(error))
 
     def _stills(self) -> Iterator[Frame]:
         for number, picture in enumerate(self.files):

@@ -113,20 +113,25 @@ class OverlayWriter:
 
     def __init__(self, path: Path, source: Source) -> None:
         suffix = path.suffix.lower()
-        if source.moving and suffix not in _VIDEO_SUFFIXES:
+        if source.kind in ("video", "camera") and suffix not in _VIDEO_SUFFIXES:
             raise InputError(f"The overlay of a video must end in {', '.join(_VIDEO_SUFFIXES)}")
         if source.kind == "image" and suffix not in WRITABLE:
             raise InputError("The overlay of an image must be a common kind of image, such as overlay.png")
-        if source.kind == "folder" and suffix in (*SUFFIXES, *_VIDEO_SUFFIXES):
+        if source.kind in ("folder", "videos") and suffix in (*SUFFIXES, *_VIDEO_SUFFIXES):
             raise InputError("The overlay of a folder is a folder. Give --overlay a name without an extension.")
         self.path, self.source = path, source
-        self.video = VideoWriter(path) if source.moving else None
+        self.video = VideoWriter(path) if source.kind in ("video", "camera") else None
 
     def write(self, annotated: Annotated, drawn: np.ndarray) -> None:
-        path = self.path
+        path, name = self.path, annotated.frame.name
         if self.source.kind == "folder":
-            name = annotated.frame.name
             path /= name if Path(name).suffix.lower() in WRITABLE else f"{name}.jpg"
+        elif self.source.kind == "videos":
+            path /= name if Path(name).suffix.lower() in _VIDEO_SUFFIXES else f"{name}.mp4"
+            if annotated.frame.number == 0:
+                self.close()
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self.video = VideoWriter(path)
         if (side := _LONGEST_SIDE.get(path.suffix.lower())) and max(drawn.shape) > side:
             drawn = fit_within(drawn, side)
         if self.video:

@@ -23,6 +23,8 @@ _SMALLEST_JUMP = 0.025
 
 
 class EgoPredictor(Predictor):
+    has_arrays = True
+
     def __init__(self, folder: Path, runtime: str) -> None:
         self.stored = EgoModel.at(folder)
         super().__init__(folder, deployable(folder, self.stored), runtime)
@@ -42,9 +44,12 @@ class EgoPredictor(Predictor):
     def is_timed(self, source: Source) -> bool:
         return source.kind != "image"
 
-    def answerer(self, source: Source, request: Request) -> Callable[[Frame], list[Sample]]:
+    def settle(self, source: Source, request: Request) -> Request:
         if self.stored.generated_data:
             warn("This model was trained on generated video. Expect poor results on real video.")
+        return request
+
+    def answerer(self, source: Source, request: Request) -> Callable[[Frame], list[Sample]]:
         stream, interval = self.stream(), 1 / request.fps if request.fps else self.stored.frame_interval_s
         if source.several_images:
             say(f"The images are taken as the frames of one video, at {1 / interval:.4g} a second (--fps).")
@@ -57,6 +62,10 @@ class EgoPredictor(Predictor):
 
     def concerns(self, values: Row) -> list[str]:
         return ["unfamiliar"] if values["familiar"] is False else []
+
+    def arrays(self, sample: Sample) -> dict[str, np.ndarray]:
+        """`pred` is the name that `gazeflow score` reads."""
+        return {"pred": sample.seen.heatmap.astype(np.float32), "region": np.array(sample.seen.region)}
 
     def draw(self, pixels: np.ndarray, rows: Sequence[Row], samples: Sequence[Sample]) -> np.ndarray:
         drawn = draw_heatmap(pixels, samples[0].seen.heatmap, samples[0].seen.region)
