@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gazeflow.data.tables import Table
 
 SPLITS = ("train", "val", "test")
+MAX_FOLDS = 100
 SUBJECT_HEADERS = [word + end for word in ("subject", "person", "participant") for end in ("", "_id", "id")]
 """A column with one of these names says who is in a row. Overlooking it would put people in two splits."""
 SESSION_HEADERS = ["session", "session_id", "sessionid"]
@@ -32,6 +33,10 @@ class Split(Options):
     """Apart from the spec's seed, so that all seeds and variants are tested on the same samples."""
     allow_shared: bool = False
     """Accept a person or recording that the data's own split puts on two sides."""
+    folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] | Literal["leave_one_out"] | None = None
+    """Cross-validate: test each person or recording once, and pool the results. The data's own split is ignored."""
+    fold: int | None = Field(default=None, ge=0)
+    """Run only this fold, counted from 0."""
 
 
 def read_split(cell: str | None) -> str | None:

@@ -4,7 +4,7 @@ index ─ select ─┬─ frames ─ features ─┬─ train ─┬─ measure
                 └─ labels ────────────┘         └─ runtimes ─ model
 
 From `frames` to `points`, each split of each data set has steps of its own. `novelty` goes from the features to
-`measure` and `runtimes`, beside `train`.
+`measure` and `runtimes`, beside `train`. With `split.folds`, each fold has its own from `select` on.
 """
 
 import platform
@@ -13,12 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from gazeflow.data.splits import MAX_FOLDS
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.ego.steps.folders import Learning, Part, Scored, Selection, Weights
 from gazeflow.ego.steps.setup import Network, Training
+from gazeflow.errors import InputError
 from gazeflow.graph.fingerprint import files_fingerprint
 from gazeflow.graph.step import Step, in_order
 from gazeflow.models.stored import StoredModel, model_folder
@@ -32,6 +34,14 @@ class _Decoder(NamedTuple):
     weights: Step
     novelty: Step
     """Its folder says which frames are familiar, if that is known."""
+
+
+class _Fold(NamedTuple):
+    """Decoders, and the data that they are scored on. Without `split.folds` there is one."""
+
+    selections: Mapping[str, Selection[Step]]
+    decoders: Mapping[str, _Decoder]
+    learning: Learning[Step]
 
 
 @dataclass(frozen=True)
@@ -88,13 +98,7 @@ class _Graph:
         inputs = {"index": index, "learnt": learnt}
         return Selection(index, Step("select", f"{_STEPS}.select:select_tests", options, inputs))
 
-    def results(
-        self,
-        selections: Mapping[str, Selection[Step]],
-        decoders: Mapping[str, _Decoder],
-        learning: Learning[Step],
-        stored: Path | None,
-    ) -> Step:
+    def results(self, folds: Sequence[_Fold], stored: Path | None) -> Step:
         spec, notes = self.spec, []
         if any(dataset.generated for dataset in _datasets(spec).values()):
             notes.append("The data is generated: these figures say nothing about real gaze.")
@@ -104,9 +108,13 @@ class _Graph:
                 "nothing out of the test data."
             )
         options = {"datasets": _datasets(spec), "metrics": spec.metrics, "resamples": spec.resamples, "notes": notes}
-        tests = {name: self.scored(each, "test", decoders, learning.prior) for name, each in selections.items()}
+        tests = {
+            name: [self.scored(fold.selections[name], "test", fold.decoders, fold.learning.prior) for fold in folds]
+            for name in _datasets(spec)
+        }
+        selections = [selection for fold in folds for selection in fold.selections.values()]
         # The selections come first, so that a fault in any data set stops the run before it trains.
-        inputs = {"selections": list(selections.values()), "tests": tests, "learning": learning}
+        inputs = {"selections": selections, "tests": tests, "folds": [fold.learning for fold in folds]}
         return Step("results", f"{_STEPS}.results:results", options, inputs)
 
 
@@ -132,22 +140,11 @@ def plan(spec: EgoSpec) -> Plan:
         graph = _Graph(spec, _from_stored("encoder", start, encoder=spec.encoder))
     else:
         graph = _Graph(spec, Step("encoder", f"{_STEPS}.features:encoder", {"encoder": spec.encoder}))
-    data = _select(spec, start)
-    training, validation = graph.part(data, "train"), graph.part(data, "val")
-    first = _from_stored("decoder", start) if start else None
-    novelty = _novelty(graph, start, training, validation)
-    decoders = {}
-    for name, architecture in spec.methods.items():
-        begun = first if name in ("student", spec.deploy) else None
-        decoders[name] = _Decoder(architecture, _train(graph, name, architecture, begun, training, validation), novelty)
+    index = _index(_datasets(spec)[""])
+    folds = [_fold(graph, _select(spec, index, start, number), start) for number in _fold_numbers(spec, index)]
+    results = graph.results(folds, start)
 
-    prior = Step("prior", f"{_STEPS}.narrow:prior", inputs={"labels": training.labels})
-    selections = {"": data} | {name: graph.tests(name, data.select) for name in spec.test_data}
-    held_out = graph.scored(data, "val", decoders, prior)
-    curves = {name: decoder.weights for name, decoder in decoders.items()} if spec.train.epochs else None
-    results = graph.results(selections, decoders, Learning(prior, held_out.points, training, held_out, curves), start)
-
-    deployed = decoders[spec.deploy]
+    data, deployed, learning = folds[0].selections[""], folds[0].decoders[spec.deploy], folds[0].learning
     network = Network(spec.encoder, deployed.architecture)
     runtimes = Step(
         "runtimes",
@@ -161,12 +158,12 @@ def plan(spec: EgoSpec) -> Plan:
         },
         {
             "weights": Weights(graph.encoder, deployed.weights),
-            "novelty": novelty,
-            "training": training._replace(features=None),
-            "validation": validation._replace(features=None),
+            "novelty": deployed.novelty,
+            "training": graph.part(data, "train")._replace(features=None),
+            "validation": graph.part(data, "val")._replace(features=None),
         },
     )
-    inputs = {"runtimes": runtimes, "select": data.select, "prior": prior, "means": held_out.points}
+    inputs = {"runtimes": runtimes, "select": data.select, "prior": learning.prior, "means": learning.means}
     model = Step("model", f"{_STEPS}.pack:model", inputs=inputs)
     options = {"architecture": deployed.architecture, "compute": spec.compute}
     cost = Step("cost", f"{_STEPS}.pack:cost", options, {"weights": graph.encoder}, data=platform.node())
@@ -174,10 +171,47 @@ def plan(spec: EgoSpec) -> Plan:
     return Plan(results, spec.deploy, model, cost, lambda: _notes(spec, encoded))
 
 
-def _select(spec: EgoSpec, start: Path | None) -> Selection[Step]:
+def _fold_numbers(spec: EgoSpec, index: Step) -> Sequence[int | None]:
+    if spec.split.folds is None or spec.split.fold is not None:
+        return [spec.split.fold]
+    if isinstance(spec.split.folds, int):
+        return range(spec.split.folds)
+    from gazeflow.ego.steps.index import read_recordings
+    from gazeflow.ego.steps.split import fitting, with_groups
+    from gazeflow.graph.schedule import Scheduler
+
+    scheduler = Scheduler(jobs=1)
+    scheduler.run([index])
+    recordings = read_recordings(scheduler.cache.folder(index))
+    if (count := with_groups(recordings, fitting(recordings, spec.split))["group"].n_unique()) > MAX_FOLDS:
+        raise InputError(f"split.folds: leaving out each of {count} groups is over the limit of {MAX_FOLDS} folds")
+    return range(count)
+
+
+def _fold(graph: _Graph, data: Selection[Step], start: Path | None) -> _Fold:
+    spec, training, validation = graph.spec, graph.part(data, "train"), graph.part(data, "val")
+    first = _from_stored("decoder", start) if start else None
+    novelty = _novelty(graph, start, training, validation)
+    decoders = {}
+    for name, architecture in spec.methods.items():
+        begun = first if name in ("student", spec.deploy) else None
+        decoders[name] = _Decoder(architecture, _train(graph, name, architecture, begun, training, validation), novelty)
+
+    prior = Step("prior", f"{_STEPS}.narrow:prior", inputs={"labels": training.labels})
+    selections = {"": data} | {name: graph.tests(name, data.select) for name in spec.test_data}
+    held_out = graph.scored(data, "val", decoders, prior)
+    curves = {name: decoder.weights for name, decoder in decoders.items()} if spec.train.epochs else None
+    return _Fold(selections, decoders, Learning(prior, held_out.points, training, held_out, curves))
+
+
+def _select(spec: EgoSpec, index: Step, start: Path | None, fold: int | None) -> Selection[Step]:
     dataset, frames = _datasets(spec)[""], spec.frames.changed(cache=True)
-    index = _index(dataset)
-    options = {"dataset": dataset, "rule": spec.split, "frames": frames, "every_frame": bool(spec.stages)}
+    options = {
+        "dataset": dataset,
+        "rule": spec.split.changed(fold=fold),
+        "frames": frames,
+        "every_frame": bool(spec.stages),
+    }
     inputs = {"index": index, "start": _from_stored("learnt", start) if start else None}
     return Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
 
@@ -224,7 +258,7 @@ def evaluation(spec: EgoSpec, model: Path) -> Plan:
     learnt = _from_stored("learnt", model)
     decoders = {stored.method: _Decoder(architecture, _from_stored("decoder", model), learnt)}
     selections = {name: graph.tests(name, learnt) for name in _datasets(spec)}
-    return Plan(graph.results(selections, decoders, Learning(learnt, learnt), model), stored.method)
+    return Plan(graph.results([_Fold(selections, decoders, Learning(learnt, learnt))], model), stored.method)
 
 
 def _notes(spec: EgoSpec, encoded: list[Step]) -> Sequence[str]:

@@ -14,7 +14,15 @@ from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.inputs.framing import into, region
 from gazeflow.ego.options import Frames, Timing
 from gazeflow.ego.steps.index import read_checks, read_frames, read_recordings
-from gazeflow.ego.steps.split import fitting, refuse_leaks, untaught_tests, viewers_note, with_groups, with_split
+from gazeflow.ego.steps.split import (
+    fitting,
+    refuse_leaks,
+    untaught_tests,
+    viewers_note,
+    with_groups,
+    with_own_groups,
+    with_split,
+)
 from gazeflow.errors import InputError
 from gazeflow.evaluate.leaks import Seen
 
@@ -55,12 +63,12 @@ def select_tests(
     """For data that is only tested on. `learnt` holds the model's timing, and what it has seen."""
     recordings, timing = _usable(index, dataset), Timing.load(learnt)
     rule = fitting(recordings, rule)
-    recordings = with_groups(recordings, rule)
+    recordings = with_own_groups(recordings, rule)
     split = pl.col("split").fill_null("train") if "test" in recordings["split"] else pl.lit("test")
     tests, notes = untaught_tests(recordings.with_columns(split=split), Seen.load([learnt]), dataset, rule, key)
     timing.save(out)
-    _write(out, index, tests, timing, every_frame, key)
-    (out / "notes.json").write_text(json.dumps(notes + _stride_note(timing)))
+    _write(out, index, with_groups(tests, rule), timing, every_frame, key)
+    (out / "notes.json").write_text(json.dumps(notes + viewers_note(recordings, rule) + _stride_note(timing)))
 
 
 def read_selection(select: Path, split: str, every_frame: bool = True) -> pl.DataFrame:

@@ -4,6 +4,7 @@ import polars as pl
 
 from gazeflow.data.splits import SPLITS, Split, assign
 from gazeflow.ego.datasets.contract import VideoDataset
+from gazeflow.errors import InputError
 from gazeflow.evaluate.leaks import Seen, refuse_shared
 
 _UNITS = {"person": "people", "session": "sessions", "video": "videos"}
@@ -12,7 +13,7 @@ _CONTENT = pl.coalesce("content", "recording")
 
 def fitting(recordings: pl.DataFrame, rule: Split) -> Split:
     """The rule, unless the viewers share so many videos that they cannot be parted. The videos are then split."""
-    mostly_shared = recordings.select(_CONTENT.is_duplicated().mean()).item() > 0.5
+    mostly_shared = recordings.group_by(_CONTENT).len().select((pl.col("len") > 1).mean()).item() > 0.5
     if mostly_shared and with_groups(recordings, rule)["group"].n_unique() < len(SPLITS):
         return rule.changed(by="video")
     return rule
@@ -20,13 +21,7 @@ def fitting(recordings: pl.DataFrame, rule: Split) -> Split:
 
 def with_groups(recordings: pl.DataFrame, rule: Split) -> pl.DataFrame:
     """`group` is what stays in one split and is resampled whole. All viewers of a video are in one."""
-    if rule.by == "video":
-        # The spans of one file differ after the @.
-        return recordings.with_columns(group=pl.col("recording").min().over(_CONTENT.str.split("@").list.first()))
-    # Everyone has a session 1.
-    own_session = pl.format("{}/{}", "person", "session")
-    session = pl.coalesce(own_session, "session", "recording")
-    recordings = recordings.with_columns(group=pl.coalesce("person", session) if rule.by == "person" else session)
+    recordings = with_own_groups(recordings, rule)
     while True:
         joined = recordings.with_columns(least=pl.col("group").min().over(_CONTENT))
         if joined["least"].equals(joined["group"]):
@@ -34,11 +29,26 @@ def with_groups(recordings: pl.DataFrame, rule: Split) -> pl.DataFrame:
         recordings = joined.with_columns(group=pl.col("least").min().over("group")).drop("least")
 
 
+def with_own_groups(recordings: pl.DataFrame, rule: Split) -> pl.DataFrame:
+    """Each recording's person, session or video, whoever else watched it."""
+    if rule.by == "video":
+        # The spans of one file differ after the @.
+        return recordings.with_columns(group=pl.col("recording").min().over(_CONTENT.str.split("@").list.first()))
+    # Everyone has a session 1.
+    own_session = pl.format("{}/{}", "person", "session")
+    session = pl.coalesce(own_session, "session", "recording")
+    return recordings.with_columns(group=pl.coalesce("person", session) if rule.by == "person" else session)
+
+
 def with_split(recordings: pl.DataFrame, rule: Split) -> pl.DataFrame:
-    recordings = with_groups(recordings, rule)
-    return recordings.with_columns(
-        split=pl.Series(assign(recordings["group"].to_list(), recordings["split"].to_list(), rule))
-    )
+    recordings, fold = with_groups(recordings, rule), None
+    if rule.folds:
+        count = recordings["group"].n_unique()
+        fold = (rule.fold or 0, rule.folds if isinstance(rule.folds, int) else count)
+        if max(fold[1], fold[0] + 1) > count:
+            raise InputError(f"split.folds: the data has too few {_UNITS[rule.by]} or recordings to part: {count}")
+    splits = assign(recordings["group"].to_list(), recordings["split"].to_list(), rule, fold)
+    return recordings.with_columns(split=pl.Series(splits))
 
 
 def viewers_note(recordings: pl.DataFrame, rule: Split) -> list[str]:

@@ -1,0 +1,50 @@
+"""Cross-validation."""
+
+import polars as pl
+import pytest
+
+import gazeflow
+from gazeflow.ego.steps.select import read_selection
+from gazeflow.graph.schedule import Scheduler
+from gazeflow.graph.step import in_order
+from gazeflow.spec.load import load_study
+from tests import tiny
+from tests.files import save
+
+
+def student(folder):
+    return pl.read_parquet(folder / "predictions.parquet").filter("valid", method="student")
+
+
+def test_every_recording_is_tested_once_and_the_figures_are_pooled(cli, videos, tmp_path):
+    spec = tiny.written(tiny.ego(videos) | {"split": {"folds": 2}})
+    cli("run", spec, "--out", "all")
+    rows = student(tmp_path / "all")
+    assert sorted(rows.unique(["recording", "fold"])["recording"]) == [f"scene00{n}" for n in range(5)]
+    error = pl.read_csv("all/metrics.csv").filter(method="student", metric="angular_error")["value"].item()
+    assert error == pytest.approx(rows["error"].mean(), abs=1e-3)
+
+    assert "train_student" not in tiny.steps_run(cli("run", spec, "--set", "split.fold=1", "--out", "second"))
+    assert student(tmp_path / "second").equals(rows.filter(fold=1).drop("fold"))
+    again = gazeflow.load("all").evaluate(videos).folder
+    assert set(student(again)["recording"]) == set(rows.filter(fold=0)["recording"])
+
+
+def test_each_person_is_left_out_in_turn_whatever_split_the_data_has(videos, tmp_path):
+    stems = [videos.parent / f"scene00{n}" for n in range(5)]
+    rows = [f"{stem}.mp4,{stem}.csv,{who},train\n" for stem, who in zip(stems, "aabcd", strict=True)]
+    table = save(tmp_path / "table.csv", "video,gaze,subject,split\n" + "".join(rows))
+    spec, scheduler = load_study(tiny.ego(table), {"split.folds": "leave_one_out"}).spec, Scheduler()
+    steps = [step for step in in_order([spec.recipe.plan(spec).results]) if step.name == "select"]
+    scheduler.run(steps)
+    tested = [read_selection(scheduler.cache.folder(step), "test").unique("recording")["group"] for step in steps]
+    assert sorted(map("".join, tested)) == ["aa", "b", "c", "d"]
+
+
+@pytest.mark.parametrize(("changes", "message"), [
+    ({"split.folds": 6}, "too few"),
+    ({"split.fold": 1}, "must be below"),
+    ({"split.folds": 2, "test_data.other": "synthetic_ego"}, "trains several models"),
+])  # fmt: skip
+def test_folds_that_cannot_be_made_are_refused(cli, videos, changes, message):
+    assert message in cli("run", tiny.written(tiny.ego(videos)), *tiny.sets(changes), status=2).stderr
