@@ -44,5 +44,7 @@ def test_it_runs_given_only_the_data_path(cli, downloads, spec):
     assert headline.height
     if name in ("egtea", "ego4d"):
         scored = pl.read_parquet("run/predictions.parquet").filter(pl.col("frame") >= 18)
-        assert scored.select("x", "y").to_numpy() == pytest.approx(videos.planted(scored["frame"]), abs=1e-6)
+        # GLC labels each of Ego4D's frames with the gaze of the frame before.
+        expected = videos.planted(scored["frame"] - int(name == "ego4d"))
+        assert scored.select("x", "y").to_numpy() == pytest.approx(expected, abs=1e-6)
     assert headline["value"].is_finite().all()
