@@ -13,7 +13,6 @@ from gazeflow.face.nets.heads import Angular
 from gazeflow.plugin.options import Options
 
 Weight = Annotated[float, Field(ge=0)]
-MAX_FOLDS = 100
 CALIBRATION = "calibration"
 """The name of `calibration_data` among the data sets that are scored."""
 UNITS = {"person": "people", "session": "sessions", "time": "blocks of time", "image": "images"}
@@ -26,10 +25,6 @@ class PersonSplit(Split):
     """What stays in one split, and is resampled whole. `time` is blocks of consecutive rows."""
     blocks: int = Field(default=25, ge=3, le=10_000)
     """With `by: time`, the blocks that each person's rows are cut into."""
-    folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] | Literal["leave_one_out"] | None = None
-    """Cross-validate: test each person once, and pool the predictions. The data's own split is then ignored."""
-    fold: int | None = Field(default=None, ge=0)
-    """Run only this fold, counted from 0."""
 
 
 class GazeLoss(Options):

@@ -4,11 +4,12 @@ import platform
 from pathlib import Path
 
 from gazeflow.data.skips import Skips
+from gazeflow.data.splits import MAX_FOLDS
 from gazeflow.errors import InputError
 from gazeflow.face.detect.contract import Detector
 from gazeflow.face.inputs.framing import Framing
 from gazeflow.face.nets.contract import Student
-from gazeflow.face.options import MAX_FOLDS, UNITS
+from gazeflow.face.options import UNITS
 from gazeflow.face.plan_data import STEPS, Data, Sight
 from gazeflow.face.plan_fold import Fold
 from gazeflow.face.predict.stored import FaceModel

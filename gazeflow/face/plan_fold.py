@@ -186,4 +186,7 @@ class Fold:
             "sets": self.sets,
             "degraded": [] if isinstance(method, Plain) else self.degraded_validation,
         }
-        return Step(f"predict_{method.name}", f"{STEPS}.answer:trained", {"how": how}, inputs)
+        copied = self.copies and not isinstance(method, Plain)
+        faults = [None if spec.gaze_model else spec.augment.degrade, spec.distillation.degrade if copied else None]
+        options = {"how": how, "shrunk": any(each.low_resolution for each in faults if each)}
+        return Step(f"predict_{method.name}", f"{STEPS}.answer:trained", options, inputs)

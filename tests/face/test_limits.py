@@ -15,6 +15,7 @@ from gazeflow.api import Detector
 from gazeflow.errors import GazeflowWarning
 from gazeflow.face.datasets.portrait import portrait
 from gazeflow.face.predict.stored import FaceModel
+from gazeflow.media.images import read_image
 from tests import tiny
 from tests.files import drawn_faces, save
 
@@ -40,13 +41,14 @@ def test_ordinary_faces_are_accepted_and_unfamiliar_ones_rejected_with_a_count(c
     assert "1 unfamiliar" in cli("predict", learnt_run, save(Path("in.png"), rolled(drawn())), "--out", "a.csv").stderr
 
 
-def test_a_face_whose_features_lie_far_from_the_training_faces_is_unfamiliar(learnt_run):
-    striped = drawn()
-    striped[:, ::6] = 255 - striped[:, ::6]
-    model = gazeflow.load(learnt_run, runtime="float32")
-    landmarks = model.detector.find(drawn())
-    model.detector = SimpleNamespace(find=lambda image: landmarks, expect_shape=lambda *_: None)
-    assert [model.predict(image)[0].reason for image in (drawn(), striped)] == [None, "unlike the training faces"]
+def test_a_face_whose_features_lie_far_from_the_training_faces_is_unfamiliar(real_data):
+    photo, model = read_image(real_data / "mpiifacegaze/p00/day01/0087.jpg"), gazeflow.load("webcam")
+    noise = np.random.default_rng(0).integers(256, size=photo.shape, dtype=np.uint8)
+    landmarks = model.detector.find(photo)
+    model.detector = SimpleNamespace(
+        find=lambda image: landmarks if image.shape == photo.shape else [], expect_shape=lambda *_: None
+    )
+    assert [model.predict(image)[0].reason for image in (photo, noise)] == [None, "unlike the training faces"]
 
 
 def test_closed_eyes_are_rejected(cli, learnt_run):

@@ -33,7 +33,7 @@ def teacher_of(method: str) -> str:
     return "teacher" if method == "student" else f"{method}_teacher"
 
 
-def label(page: Page, methods: list[str], datasets: Iterable[str]) -> None:
+def label(page: Page, methods: list[str], metrics: Iterable[str], datasets: Iterable[str]) -> None:
     """Name the figures, and choose those for the terminal."""
     page.labels = LABELS
     page.not_ranked = [teacher_of(method) for method in methods if teacher_of(method) in methods]
@@ -43,4 +43,6 @@ def label(page: Page, methods: list[str], datasets: Iterable[str]) -> None:
     )
     page.better |= dict.fromkeys(["aae", "angular_error", "ause"], "lower")
     page.headline = ["f1", "f1_all", "auc", "aae", "angular_error", "likelihood_gain"]
+    # A plugin's metrics are what its user came for.
+    page.headline += [name for name in dict.fromkeys(metrics) if name not in LABELS]
     page.headline += [f"{metric}@{name}" for name in datasets if name for metric in ("f1", "angular_error")]

@@ -64,8 +64,8 @@ def results(
     if not usable:
         raise InputError("metrics: each of these needs more of the training data than this model stores")
     methods = list(dict.fromkeys(method for part in parts for method in part.measured))
-    scores = (part.scores(method, usable, means, resamples) for method in methods for part in parts + held_out)
-    write_scores([each for own in scores for each in own], out)
+    scored = (part.scores(method, usable, means, resamples) for method in methods for part in parts + held_out)
+    write_scores(scores := [each for own in scored for each in own], out)
     _predictions(parts).write_parquet(out / "predictions.parquet")
 
     notes = [*notes, *too_few(first.deployed["group"].n_unique(), "people or recordings")]
@@ -99,7 +99,7 @@ def results(
     priors = [prior for fold in folds if (prior := Prior.load(fold.prior))]
     alerts = [alert for part in parts for alert in _alerts(part, priors)] if priors else []
     page = Page(list(dict.fromkeys(notes)), sections, alerts)
-    label(page, methods, datasets)
+    label(page, methods, [score.name for score in scores], datasets)
     page.save(out)
 
 

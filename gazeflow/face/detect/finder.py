@@ -42,6 +42,20 @@ def find_faces(
     return sorted(faces, key=lambda face: -face_box(face)[2])
 
 
+def real_faces(
+    detector: Detector, image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = ()
+) -> list[np.ndarray]:
+    """Where there are several, each new one must show again in a look centred on it, as a face in a print seldom does."""
+    faces = find_faces(detector, image, search, near)
+
+    def is_real(box: np.ndarray) -> bool:
+        if any(np.hypot(*(box - known)[:2]) < 0.35 * known[2] for known in near):
+            return True
+        return any(_among(box, _within(detector, image, box * [1, 1, reach])) for reach in (1.5, 2.2))
+
+    return [face for face in faces if is_real(face_box(face))] if len(faces) > 1 else faces
+
+
 def main_face(detector: Detector, image: np.ndarray, search: bool) -> np.ndarray | None:
     """The face that a labelled image is about."""
     faces = find_faces(detector, image, search=False)

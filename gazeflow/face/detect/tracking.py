@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gazeflow.face.detect.contract import Detector
-from gazeflow.face.detect.finder import find_faces
+from gazeflow.face.detect.finder import real_faces
 from gazeflow.face.inputs.crop import face_box
 from gazeflow.predict.stages import FORGET_AFTER_S
 
@@ -32,7 +32,7 @@ class Tracker:
         self.tracks = {id_: track for id_, track in self.tracks.items() if abs(time_s - track.seen_s) <= FORGET_AFTER_S}
         search = abs(time_s - self.searched_s) >= _SEARCH_EVERY_S
         self.searched_s = time_s if search else self.searched_s
-        faces = find_faces(self.detector, image, search, [track.box for track in self.tracks.values()])
+        faces = real_faces(self.detector, image, search, [track.box for track in self.tracks.values()])
         boxes = [face_box(face) for face in faces]
         pairs = sorted(
             (float(np.linalg.norm(box - track.box) / track.box[2]), place, id_)

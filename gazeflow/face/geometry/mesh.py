@@ -24,10 +24,12 @@ LEFT_EYE = Eye([263, 362], [387, 385], [373, 380], 473)
 EYE_CORNERS = [*RIGHT_EYE.corners, *LEFT_EYE.corners]
 CENTRES = {"eyes_and_mouth": [33, 133, 362, 263, 61, 291], "eyes_and_nose": [33, 133, 362, 263, 98, 327, 98, 327]}
 """The points whose mean is the face's centre: as MPIIFaceGaze has it, and as ETH-XGaze has it."""
-VITALS = ("head_pitch", "head_yaw", "head_roll", "eye_openness", "eye_distance")
+VITALS = ("head_pitch", "head_yaw", "head_roll", "eye_openness", "eye_distance", "iris_shown")
 _RIGHT_SIDE, _LEFT_SIDE = [33, 234, 61, 127], [263, 454, 291, 356]
 _FOREHEAD, _CHIN = 10, 152
 _EYEBALL_RADIUS_IN_EYE_WIDTHS = 0.42
+_ALONG_EYE, _ACROSS_EYE = np.linspace(-0.4, 0.4, 17), np.linspace(-0.06, 0.06, 5)
+"""Where an eye is sampled, in its widths."""
 
 
 def head_rotation(landmarks: np.ndarray) -> np.ndarray:
@@ -69,8 +71,24 @@ def iris_diameter(landmarks: np.ndarray, eye: Eye) -> float:
     )
 
 
-def vitals(landmarks: np.ndarray | None) -> dict[str, float]:
-    """Head pose in degrees, the wider eye's height over its width, and the eyes' distance in pixels."""
+def iris_contrast(image: np.ndarray, landmarks: np.ndarray, eye: Eye) -> float:
+    """How much darker the iris is than the white beside it, from 0 to 1. Along a closed lid there is little change."""
+    along = np.subtract(*landmarks[eye.corners, :2])
+    middle = landmarks[eye.upper + eye.lower, :2].mean(0)
+    points = middle + _ALONG_EYE[:, None, None] * along + _ACROSS_EYE[:, None] * [-along[1], along[0]]
+    x, y = np.rint(points).clip(0, [image.shape[1] - 1, image.shape[0] - 1]).astype(int).T
+    profile = np.convolve(image[y, x, 1].mean(0), np.ones(3) / 3, "valid")
+    iris = (landmarks[eye.iris, :2] - middle) @ along / (along @ along + 1e-9)
+    distance = np.abs(_ALONG_EYE[1:-1] - np.clip(iris, -0.35, 0.35))
+    white = profile[distance <= 0.375].max()
+    return float((white - profile[distance <= 0.125].min()) / (white + 8))
+
+
+def vitals(image: np.ndarray, landmarks: np.ndarray | None) -> dict[str, float]:
+    """Head pose in degrees, the wider eye's height over its width, and the eyes' distance in pixels.
+
+    `iris_shown` is that openness times the irises' contrast. The landmarks alone often leave a closed eye half open.
+    """
     if landmarks is None:
         return dict.fromkeys(VITALS, np.nan)
     # The width is taken in three dimensions, or a turned head would have wider open eyes.
@@ -78,7 +96,10 @@ def vitals(landmarks: np.ndarray | None) -> dict[str, float]:
     openness = max(
         eye_opening(landmarks, eye) / width for eye, width in zip((LEFT_EYE, RIGHT_EYE), widths, strict=True)
     )
-    return dict(zip(VITALS, (*head_pose(landmarks), float(openness), eye_distance(landmarks)), strict=True))
+    shown = openness * sum(iris_contrast(image, landmarks, eye) for eye in (LEFT_EYE, RIGHT_EYE)) / 2
+    return dict(
+        zip(VITALS, (*head_pose(landmarks), float(openness), eye_distance(landmarks), float(shown)), strict=True)
+    )
 
 
 def eye_in_head(landmarks: np.ndarray) -> np.ndarray:

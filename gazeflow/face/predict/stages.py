@@ -1,10 +1,12 @@
 """The stages that every face passes: whether it is familiar, and whether it is rejected."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from math import isfinite
+from statistics import median
 from typing import Any
 
-from gazeflow.face.uncertainty.limits import CLOSED_EYES, Limits
+from gazeflow.face.uncertainty.limits import Limits
 from gazeflow.predict.stages import Sample, Stage
 
 FACE_COLUMNS: dict[str, type] = {
@@ -16,6 +18,9 @@ FACE_COLUMNS: dict[str, type] = {
     **dict.fromkeys(["head_pitch", "head_yaw", "head_roll", "eye_openness"], float),
 }
 CLOSED, NOT_FINITE, TOO_UNCERTAIN = "eyes closed", "the answer is not finite", "expected error over the limit"
+_LEAST_OPEN, _LEAST_IRIS, _LEAST_OF_USUAL = 0.08, 0.02, 0.45
+"""Eyes are closed below these: their openness, the iris shown, and in a video its share of the track's usual one."""
+_FRAMES_OF_USUAL = 60
 
 
 def add_reasons(values: dict[str, Any], reasons: Iterable[str]) -> None:
@@ -30,9 +35,15 @@ class Familiar(Stage):
 
     limits: Limits
 
-    def step(self, sample: Sample, state: Any) -> Iterable[Sample]:
+    def start(self) -> deque[float]:
+        return deque(maxlen=_FRAMES_OF_USUAL)
+
+    def step(self, sample: Sample, state: deque[float]) -> Iterable[Sample]:
         values = sample.values
-        exceeded, blink = self.limits.exceeded(values), bool(values["eye_openness"] < CLOSED_EYES)
+        exceeded, shown = self.limits.exceeded(values), values["iris_shown"]
+        least = max(_LEAST_IRIS, _LEAST_OF_USUAL * median(state or [0]))
+        blink = bool(values["eye_openness"] < _LEAST_OPEN or shown < least)
+        state.extend([shown] if isfinite(shown) else [])
         values |= {"blink": blink, "familiar": not exceeded, "rejected": blink or bool(exceeded), "reason": None}
         add_reasons(values, [CLOSED] if blink else [])
         add_reasons(values, exceeded)

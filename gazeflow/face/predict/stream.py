@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gazeflow.face.detect.finder import find_faces, main_face
+from gazeflow.face.detect.finder import main_face, real_faces
 from gazeflow.face.detect.tracking import Tracker
 from gazeflow.face.geometry import mesh
 from gazeflow.face.geometry.angles import to_angles, to_vector
@@ -159,7 +159,8 @@ class FaceStream:
                 values["uncertainty"] = np.nan
             others = [other.landmarks for _, other in faces if other is not seen and other.landmarks is not None]
             sighting = Sighting(seen, own.measured, self.camera, self.stored.framing.method == "normalised", others)
-            samples.append(Sample(values | mesh.vitals(own.measured.landmarks), time_s, id_, sighting))
+            values |= mesh.vitals(own.measured.image, own.measured.landmarks)
+            samples.append(Sample(values, time_s, id_, sighting))
         return samples
 
     def _observe(self, image: np.ndarray, time_s: float | None) -> list[tuple[int, Observation]]:
@@ -168,5 +169,5 @@ class FaceStream:
             landmarks = main_face(detector, image, search=False)
             if told or landmarks is None or framing.is_filled_by(image, face_box(landmarks)):
                 return [(0, Observation(image, landmarks, is_crop=True))]
-        faces = enumerate(find_faces(detector, image)) if time_s is None else self.tracker.update(image, time_s)
+        faces = enumerate(real_faces(detector, image)) if time_s is None else self.tracker.update(image, time_s)
         return [(id_, Observation(image, landmarks)) for id_, landmarks in faces]

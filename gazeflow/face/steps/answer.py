@@ -38,6 +38,7 @@ def trained(
     sets: dict[str, Scored[Path]],
     degraded: list[Scored[Path]],
     how: Answering,
+    shrunk: bool,
 ) -> None:
     """For the validation and test samples of `sets`. The validation samples of `degraded` copies help to calibrate."""
     runner = Runner(how.design, how.compute)
@@ -58,7 +59,7 @@ def trained(
     calibration = Calibration.fit(fitted["uncertainty"].to_numpy(), fitted["error"].to_numpy(), how.coverage, ordinary)
     familiar = [_answerable(tables[""].filter(split="val")), validation]
     limits = (
-        _limits(material, max(familiar_up_to(each["novelty"].to_numpy()) for each in familiar), how)
+        _limits(material, max(familiar_up_to(each["novelty"].to_numpy()) for each in familiar), how, shrunk)
         if novelty
         else Limits()
     )
@@ -118,13 +119,13 @@ def _answerable(validation: pl.DataFrame) -> pl.DataFrame:
     return validation.filter("answerable") if validation["answerable"].any() else validation
 
 
-def _limits(material: Material[Path], novelty: float, how: Answering) -> Limits:
+def _limits(material: Material[Path], novelty: float, how: Answering, shrunk: bool) -> Limits:
     samples = read_samples(material.samples, "train")
     found = read_found(material.copies[0].landmarks)[samples["row"]]
     training = {name: found[name].to_numpy() for name in VITALS}
     training |= {"pitch": samples["pitch_deg"].to_numpy(), "yaw": samples["yaw_deg"].to_numpy()}
     input_px = max((each.shape[1] for each in how.design.student.sized_inputs() if each.is_image), default=0)
-    return Limits.fit(training, novelty, how.mirrored, input_px)
+    return Limits.fit(training, novelty, how.mirrored, input_px, shrunk)
 
 
 def _write(out: Path, tables: dict[str, pl.DataFrame], judgement: Judgement, stages: Sequence[Stage]) -> None:

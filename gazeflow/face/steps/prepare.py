@@ -95,7 +95,7 @@ def landmarks(
             "fault": source.fault(face),
             "face_found": points is not None,
         }
-        facts |= {"width": image.shape[1], "height": image.shape[0], **mesh.vitals(points)}
+        facts |= {"width": image.shape[1], "height": image.shape[0], **mesh.vitals(image, points)}
         if points is not None:
             facts |= zip(_BOX, face_box(points).tolist(), strict=True)
         return facts, points, measure(PAPER_EXTRACTORS, image, points)

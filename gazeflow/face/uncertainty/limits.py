@@ -7,8 +7,6 @@ import numpy as np
 
 from gazeflow.plugin.options import Options
 
-CLOSED_EYES = 0.12
-"""An eye less open than this, in height over width, is closed."""
 _HEAD_MARGIN_DEG, _GAZE_MARGIN_DEG = 10, 5
 _HEAD, _GAZE = ("head_pitch", "head_yaw", "head_roll"), ("pitch", "yaw")
 _OUTSIDE = {
@@ -27,8 +25,13 @@ class Limits(Options):
     """False if many training images showed no face."""
 
     @classmethod
-    def fit(cls, training: Mapping[str, np.ndarray], novelty: float, mirrored: bool, input_px: int) -> "Limits":
-        """From the training images' vitals and labels, and the largest familiar novelty."""
+    def fit(
+        cls, training: Mapping[str, np.ndarray], novelty: float, mirrored: bool, input_px: int, shrunk: bool
+    ) -> "Limits":
+        """From the training images' vitals and labels, and the largest familiar novelty.
+
+        `shrunk` says that training also showed them at low resolutions.
+        """
         ranges = {"novelty": [0.0, novelty]}
         found = np.isfinite(training["eye_distance"])
         for name in (*_GAZE, *(_HEAD if found.any() else ())):
@@ -40,7 +43,7 @@ class Limits(Options):
         if found.any():
             # A larger face is shrunk to the input's size, and so is never unfamiliar. Nor is one that fills the input.
             smallest = min(0.6 * float(np.quantile(training["eye_distance"][found], 0.01)), 0.4 * input_px)
-            ranges["eye_distance"] = [smallest, 1e9]
+            ranges["eye_distance"] = [smallest * (0.6 if shrunk else 1), 1e9]
         return cls(ranges=ranges, needs_face=bool(found.mean() > 0.8))
 
     @classmethod
