@@ -45,7 +45,7 @@ def find_faces(
 def real_faces(
     detector: Detector, image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = ()
 ) -> list[np.ndarray]:
-    """Where there are several, each new one must show again in a look centred on it, as a face in a print seldom does."""
+    """Of several faces, each new one must show again in a look centred on it. A face in a print seldom does."""
     faces = find_faces(detector, image, search, near)
 
     def is_real(box: np.ndarray) -> bool:
