@@ -4,7 +4,7 @@
 recipe: fiud
 data: face_table
 start: webcam
-train: {epochs: 6, batch_size: 32, lr: 0.001, weight_decay: 0.05}
+train: {epochs: 12, batch_size: 32, lr: 0.003, weight_decay: 0.1}
 augment:
   shift: 0.03
   zoom: 0.06
@@ -15,4 +15,15 @@ distillation:
 test_faults:
   seen: [blur, dark, occlusion, low_resolution]
   unseen: [motion_blur, glare, compression]   # No training image has these.
-baselines: [nll, mc_dropout, ensemble]
+baselines: [nll, mc_dropout, {type: ensemble, members: 3}]
+ablate:
+  variants:
+    default: {}
+    paper:
+      baselines: []
+      distillation: {stage1: {epochs: 1}, stage2: {epochs: 2}, degraded_copies: 0, model_factors: false, loss: {likelihood: 0}}
+    no likelihood: {baselines: [], distillation.loss.likelihood: 0}
+    no model factors: {baselines: [], distillation.model_factors: false}
+    no teacher: {baselines: [], distillation.loss: {distill: 0, rank: 0}}
+    with the spread: {baselines: [], distillation.spread: 3}
+  seeds: [1, 2, 3]   # Neighbouring seeds share ensemble members, which halves the time.

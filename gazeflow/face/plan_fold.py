@@ -181,7 +181,7 @@ class Fold:
             self.design(method), method, spec.compute, spec.seed, spec.coverage, spec.stages, deployed, mirrored
         )
         inputs = {
-            "material": self.clean,
+            "material": self.clean if isinstance(method, Plain) else self.mixed,
             "networks": self.networks[method.name],
             "sets": self.sets,
             "degraded": [] if isinstance(method, Plain) else self.degraded_validation,

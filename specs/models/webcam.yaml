@@ -9,12 +9,12 @@ data:
   degrade: {blur: 0.02, dark: 0.03, occlusion: 0.02, low_resolution: 0.02}   # What the teacher learns faults from.
 calibration_data: {type: face_table, cohort: columbia}
 split: {val: 0.02, test: 0.02}
-student: {type: convnet, inputs: [eyes], standardise: true, gaze_dropout: 0.05}
+student: {type: convnet, inputs: [{type: eyes, width: 160, height: 48}], standardise: true, gaze_dropout: 0.05}
 teacher: {type: lightgbm, trees: 100}
-train: {epochs: 24, batch_size: 64, lr: 0.004, weight_decay: 0.1, warmup_epochs: 1}
+train: {epochs: 28, batch_size: 64, lr: 0.004, weight_decay: 0.1, warmup_epochs: 1}
 augment:
   shift: 0.03
-  zoom: 0.06
+  zoom: 0.08
   degrade: {blur: 0.02, dark: 0.03, occlusion: 0.05, low_resolution: 0.04, eyelids: 0.01}
 distillation:
   stage1: {epochs: 0}

@@ -1,6 +1,7 @@
-"""What a face's novelty is measured on: the network's features, and how strongly its first filters respond.
+"""What a face's novelty is measured on: how strongly the network's first filters respond.
 
-The features alone will not do. A network learns to keep little in them but the gaze, so noise can look ordinary there.
+Its last features serve only where it has no such filters. It learns to keep little in them but the gaze, so even noise
+can look ordinary there.
 """
 
 from contextlib import ExitStack
@@ -32,4 +33,4 @@ def with_signature(network: "GazeNetwork", inputs: "Inputs") -> tuple[Tensor, Te
             if total <= _MOST_CHANNELS:
                 hooks.enter_context(layer.register_forward_hook(note))
         features = network.features(inputs)
-    return features, torch.cat([features.float(), *responses], 1)
+    return features, torch.cat(responses, 1) if responses else features.float()

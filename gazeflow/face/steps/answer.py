@@ -44,7 +44,7 @@ def trained(
     runner = Runner(how.design, how.compute)
     models, novelty = [runner.network(folder) for folder in networks], None
     if how.deployed:
-        signatures, _ = runner.training_features(models[0], material, signature=True)
+        signatures = runner.training_signatures(models[0], material)
         novelty = Novelty(signatures.shape[1])
         novelty.fit(signatures, mixed_units=True)
         save_weights(novelty, out / NOVELTY)

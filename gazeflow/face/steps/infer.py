@@ -15,7 +15,7 @@ from gazeflow.face.nets.design import WEIGHTS, Design
 from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.signature import with_signature
 from gazeflow.face.steps.records import Material
-from gazeflow.face.steps.stores import input_stores, labels_of, read_samples, rotations_of
+from gazeflow.face.steps.stores import input_stores, labels_of, read_found, read_samples, rotations_of
 from gazeflow.progress import track
 from gazeflow.threads import chunks, ordered_map
 from gazeflow.training.checkpoint import save_weights
@@ -53,19 +53,35 @@ class Runner:
         gaze = gaze * [-1, 1, 1] if mirrored else gaze
         return [to_angles(turned(gaze, rotations_of(inputs, rows), back=True)), *others]
 
-    def training_features(
-        self, network: GazeNetwork, material: Material[Path], signature: bool = False
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The features (N, width), or the signatures, and errors (N,) of evenly spaced training samples."""
-        samples = read_samples(material.samples, "train")
-        samples = samples.gather_every(1 + samples.height // _FITTED_SAMPLES)
+    def training_features(self, network: GazeNetwork, material: Material[Path]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features (N, width) and errors (N,) of evenly spaced training samples."""
+        samples = _spaced(material)
 
         def with_features(inputs: Any) -> list[torch.Tensor]:
-            features, whole = with_signature(network, inputs)
-            return [network.gaze(features), whole if signature else features]
+            features = network.features(inputs)
+            return [network.gaze(features), features]
 
         gaze, features = self.run(with_features, material.copies[0].inputs, samples["row"].to_numpy())
         return torch.from_numpy(features).float(), torch.from_numpy(angular_error(gaze, labels_of(samples))).float()
+
+    def training_signatures(self, network: GazeNetwork, material: Material[Path]) -> torch.Tensor:
+        """Of the same samples, and of one degraded copy if training had any."""
+        rows, signatures = _spaced(material)["row"].to_numpy(), []
+
+        def signed(inputs: Any) -> list[torch.Tensor]:
+            features, signature = with_signature(network, inputs)
+            return [network.gaze(features), signature]
+
+        for copy in material.copies[:2]:
+            usable = read_found(copy.landmarks)["face_found"].to_numpy()[rows] | (not self.student.needs_landmarks)
+            if usable.any():
+                signatures.append(self.run(signed, copy.inputs, rows[usable])[1])
+        return torch.from_numpy(np.concatenate(signatures)).float()
+
+
+def _spaced(material: Material[Path]) -> pl.DataFrame:
+    samples = read_samples(material.samples, "train")
+    return samples.gather_every(1 + samples.height // _FITTED_SAMPLES)
 
 
 def _mirror_images(student: Student, batches: list[np.ndarray]) -> list[np.ndarray]:
