@@ -11,14 +11,14 @@ from gazeflow.face.profile.stored import Accuracy, Correction, Desk, Looks, Prof
 
 _NOISE_DEG = 1.5
 """How far one look at one point errs, beyond what a profile can correct."""
-_PRIOR = {"offset": 10.0, "gain": 0.3, "shear": 0.06, "head": 0.15, "head_across": 0.05, "width": 0.3, "depth": 0.2}
+_PRIOR = {"offset": 10.0, "gain": 0.2, "shear": 0.06, "head": 0.08, "head_across": 0.04, "width": 0.3, "depth": 0.2}
 """The deviation of each parameter among people and desks. Those of width and depth are of logarithms."""
-_HEAD_SHARE = 0.5
+_HEAD_SHARE = 0.75
 """A network misjudges the eyes' turn within the head, so this share of the head's turn is spared the gain."""
 _USUAL_SCALE, _POINTS_OF_PRIOR = 0.55, 4
 """A person's error over the model's expected one is shrunk toward the first, as if that many points had shown it."""
-_CONE_FACTOR = 1.8
-"""The 90th percentile of a profile's errors over their mean."""
+_CONE_FACTOR = 1.5
+"""At 90%. It is low, since a point that is left out at the edge errs more than those between the points."""
 _MOST_FOLDS = 13
 
 
@@ -88,7 +88,7 @@ def fit_profile(lesson: Lesson, model: str, coverage: float) -> Profile:
 
 def _span(values: np.ndarray) -> list[list[float]] | None:
     known = values[np.isfinite(values).all(1)]
-    return np.quantile(known, [0.02, 0.98], axis=0).tolist() if len(known) else None
+    return np.quantile(known, [0.05, 0.95], axis=0).tolist() if len(known) else None
 
 
 def _left_out(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:

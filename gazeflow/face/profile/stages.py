@@ -12,7 +12,7 @@ from gazeflow.predict.stages import Sample, Stage
 
 FAR_DEG, FAR_MM = 20, 150
 """A head further than this outside what the calibration saw has `moved`."""
-_ERROR_PER_DEGREE, _ERROR_PER_MM = 0.15, 0.008
+_ERROR_PER_DEGREE, _ERROR_PER_MM = 0.28, 0.015
 """What turning and moving that far add to the expected error, in degrees."""
 
 

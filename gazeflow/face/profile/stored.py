@@ -80,7 +80,7 @@ class Desk(Options):
 
 
 class Seat(Options):
-    """The lowest and highest values that the calibration saw."""
+    """The range of the middle nine tenths of what the calibration saw."""
 
     head_deg: Square | None = None
     eyes_mm: Annotated[list[Triple], Field(min_length=2, max_length=2)] | None = None
