@@ -1,4 +1,4 @@
-"""Makes the README's pictures from generated data: python docs/make_pictures.py FIUD_RUN EGO_RUN"""
+"""Makes the README's pictures from generated data: python docs/make_pictures.py ICT-FaceKit [EGO_RUN]"""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ from PIL import Image
 
 from gazeflow.api import Skips
 from gazeflow.ego.datasets.tabletop import tabletop
-from gazeflow.face.datasets.synthetic import SyntheticFaces
+from gazeflow.face.datasets.rendered.dataset import RenderedFaces
 from gazeflow.media.draw import resize, sheet
 from gazeflow.media.video import VideoWriter, frames
 
@@ -23,16 +23,18 @@ def predict(*arguments):
     subprocess.run([sys.executable, "-m", "gazeflow", "predict", *map(str, arguments), "--overwrite"], check=True)
 
 
-people = SyntheticFaces(people=4, images_per_person=1, seed=7)
+people = RenderedFaces(path=Path(sys.argv[1]), people=4, images_per_person=1, seed=7)
 faces = [resize(people.load(face), 280, 280) for face in people.faces(Skips())]
-faces[1], faces[3] = cv2.GaussianBlur(faces[1], (0, 0), 7), faces[3] // 9
+faces[3] = cv2.GaussianBlur(faces[3], (0, 0), 4)
 IMAGES.mkdir(exist_ok=True)
 Image.fromarray(np.hstack(faces)).save(IMAGES / "faces.jpg", quality=92)
 
 with TemporaryDirectory() as scratch:
     table, clip, drawn = (Path(scratch) / name for name in ("out.csv", "clip.mp4", "drawn.mp4"))
     overlay = IMAGES / "face_overlay.jpg"
-    predict(sys.argv[1], IMAGES / "faces.jpg", "--out", table, "--overlay", overlay, "--max-error", 8, "--explain")
+    predict("webcam", IMAGES / "faces.jpg", "--out", table, "--overlay", overlay, "--max-error", 9, "--explain")
+    if len(sys.argv) < 3:
+        sys.exit()
     writer = VideoWriter(clip)
     for number, (pixels, _, _) in enumerate(islice(tabletop(np.random.default_rng(1000), 12), 90)):
         writer.write(resize(pixels, 276, 276), number / 12)

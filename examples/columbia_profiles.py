@@ -39,7 +39,7 @@ def answers(person, points, folder):
 def mean(rows, column):
     values = rows[column].to_numpy()
     groups = rows["subject"].to_numpy().astype(str)
-    (score,) = bootstrap("", lambda drawn: {column: values[drawn].mean()}, groups, 1000)
+    (score,) = bootstrap("", lambda drawn: {column: values[drawn].mean()}, groups, 1000, limits={column: (0, 100)})
     return "{:.1f} [{:.1f}, {:.1f}]".format(score.value, *score.interval)
 
 
