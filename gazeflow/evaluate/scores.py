@@ -25,6 +25,11 @@ class Scope:
     face_found: bool = False
 
     @property
+    def is_part(self) -> bool:
+        """Whether it covers only some of its data set's samples."""
+        return self.face_found or self.subset is not None
+
+    @property
     def suffix(self) -> str:
         parts = {
             "_face_found": self.face_found,

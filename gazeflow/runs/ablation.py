@@ -89,18 +89,19 @@ def ablate(
     metrics = comparison.metrics()
     values = {"/".join(row[:3]): row[3] for row in metrics.drop_nulls("value").iter_rows()}
     registry().emit("run_finished", str(place.final), values)
-    return Result(place.final, metrics, summary(page, comparison.tables(), place.final), failures)
+    return Result(place.final, metrics, summary(page, comparison.tables(page.headline), place.final), failures)
 
 
 def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tuple[dict[str, Variant], Page]:
     """Write each trial's own run folder, and the files that join them."""
     variants: dict[str, Variant] = {}
     notes: dict[str, None] = {}
-    alerts, per_seed, predictions = [], [], []
+    alerts, headline, per_seed, predictions = [], [], [], []
     for trial in trials:
         folder = place.staging / trial.folder
         page, record = write_run(place, folder, trial.label, trial.spec, trial.plan, cache)
         notes |= dict.fromkeys(page.notes)
+        headline += page.headline
         alerts += [f"{trial.label}: {alert}" for alert in page.alerts]
         cost = json.loads((cache.folder(trial.plan.cost) / "cost.json").read_text()) if trial.plan.cost else {}
         variants.setdefault(trial.variant, Variant(trial.plan.method, cost)).add(record)
@@ -111,4 +112,4 @@ def _write_trials(place: Destination, trials: list[Trial], cache: Cache) -> tupl
     write_csv(pl.concat(per_seed, how="vertical_relaxed"), place.staging / "seeds.csv")
     if predictions:
         pl.concat(predictions, how="diagonal_relaxed").sink_parquet(place.staging / "predictions.parquet")
-    return variants, Page(list(notes), alerts=alerts)
+    return variants, Page(list(notes), alerts=alerts, headline=headline)

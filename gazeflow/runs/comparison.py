@@ -1,5 +1,6 @@
 """The tables and plots that compare variants, for `ablate` and `compare`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -119,9 +120,10 @@ class Comparison:
             for row in self.rows
         )
 
-    def tables(self) -> list[Rows]:
-        """The metrics over all test samples, and any costs. Subsets are left to the report and the CSV file."""
-        table = _table(self.main_rows, "variant", {})
+    def tables(self, headline: Collection[str] = ()) -> list[Rows]:
+        """The metrics over all test samples, or the `headline` ones, and any costs. Subsets are left to the report."""
+        rows = [row for row in self.main_rows if row.metric in headline]
+        table = _table(rows or self.main_rows, "variant", {})
         return [table, self._costs()] if self.has_costs else [table]
 
     def _costs(self) -> Rows:
@@ -193,8 +195,7 @@ def _compare(scores: dict[str, dict[str, dict[int, Score]]], reference: str) -> 
                 if base and name != reference:
                     change, verdict = difference(each[metric], base)
                     unpaired = not paired([*seeds, *base.values()])
-                of_subset = scope.face_found or scope.subset is not None
-                rows.append(_Row(metric, name, over_seeds(seeds), change, verdict, of_subset, unpaired))
+                rows.append(_Row(metric, name, over_seeds(seeds), change, verdict, scope.is_part, unpaired))
     return rows
 
 

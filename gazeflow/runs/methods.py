@@ -54,7 +54,7 @@ def headline(page: Page, scores: Sequence[Score]) -> tuple[Rows, list[str]]:
 def with_methods(page: Page, scores: Sequence[Score], deployed: str) -> list[Section]:
     """The page's sections, between those on the test data and that on the validation data."""
     labels = readable_names(page, scores)
-    test = [score for score in scores if not score.scope.validation]
+    test = [score for score in scores if not (score.scope.validation or score.scope.is_part)]
     name, best = labels.get(deployed, deployed), _best(page, test)
     text = f"On the test data, with 95% intervals. The deployed model is {name}."
     if best:
@@ -67,6 +67,10 @@ def with_methods(page: Page, scores: Sequence[Score], deployed: str) -> list[Sec
         )
         sections.append(Section(f"Differences from {name}", text, by_metric(differences, labels)))
     sections += page.sections
+    if parts := [score for score in scores if score.scope.is_part and not score.scope.validation]:
+        sections.append(
+            Section("Parts of the test data", "", by_metric(_cells(parts), labels), marked=_best(page, parts))
+        )
     if held_out := _cells([score for score in scores if score.scope.validation]):
         text = "Choose settings by these, not by the test figures."
         sections.append(Section("Validation", text, by_metric(held_out, labels)))
