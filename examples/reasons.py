@@ -23,8 +23,8 @@ NAMES = {
     "low_resolution": ["blurred"],
     "motion_blur": ["blurred"],
     "glare": ["too bright"],
-    "occlusion": ["eyes covered"],
-    "compression": ["blurred"],
+    "occlusion": ["uneven light or occlusion", "one eye hidden", "pupil not visible"],
+    "compression": [],
 }
 
 
@@ -41,5 +41,5 @@ for fault, names in NAMES.items():
     rng = np.random.default_rng(0)
     spoiled = [Degrade.only(fault).spoil(images[frame], rng, np.array(box)) for frame, *box in kept]
     reasons = answers(spoiled, max_error=limit).filter("rejected")["reason"].str.split("; ").list.first()
-    print(f"| {fault} | {len(reasons)} of {len(kept)} | {reasons.is_in(names).mean():.0%} |", end=" ")
-    print(", ".join(f"{name} {count}" for name, count in reasons.value_counts(sort=True).head(3).rows()), "|")
+    print(f"| {fault} | {len(reasons)} of {len(kept)} | {np.isin(reasons, names).mean():.0%} |", end=" ")
+    print(", ".join(f"{name} {count}" for name, count in reasons.value_counts(sort=True).head(4).rows()), "|")

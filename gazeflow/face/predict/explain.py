@@ -13,6 +13,7 @@ from gazeflow.errors import InputError
 from gazeflow.face.inputs.contract import Observation
 from gazeflow.face.predict.stored import FaceModel
 from gazeflow.face.uncertainty.contract import FactorExtractor, Teacher
+from gazeflow.face.uncertainty.factors import LOW_CONTRAST
 from gazeflow.face.uncertainty.limits import NO_LANDMARKS
 from gazeflow.face.uncertainty.measure import declared, measure
 from gazeflow.predict.stages import Sample, Stage
@@ -54,8 +55,11 @@ class Explainer:
         margin = _MARGIN * (self.teacher.predict(row)[0] - rises.sum())
         of_image: dict[str, float] = {}
         of_landmarks: dict[str, float] = {}
+        denied = set()
         for (name, known), value, rise in zip(self.factors.items(), row[0], rises, strict=True):
             excess = _excess(value, *known["usual"])
+            # Blur lowers every measure of sharpness. Something flat before the face lowers only their mean.
+            denied |= {self.reasons[name].low} if excess >= 0 else set()
             cause = self.reasons[name].low if excess < 0 else self.reasons[name].high
             if cause is None or abs(excess) < _UNUSUAL:
                 continue
@@ -63,7 +67,7 @@ class Explainer:
                 of_landmarks[cause] = of_landmarks.get(cause, 0) + rise
             elif rise > 0 and rises.sum() > margin:
                 of_image[cause] = max(of_image.get(cause, 0), abs(excess))
-        named = sorted(of_image, key=of_image.__getitem__, reverse=True)
+        named = sorted(of_image.keys() - denied, key=lambda cause: (cause == LOW_CONTRAST, -of_image[cause]))
         named += [cause for cause, rise in Counter(of_landmarks).most_common() if rise > margin]
         return named[:_MOST_REASONS] + ([NO_LANDMARKS] if seen.landmarks is None else [])
 

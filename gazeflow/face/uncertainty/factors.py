@@ -10,6 +10,8 @@ from gazeflow.face.uncertainty.contract import FactorExtractor, Reasons
 
 _EYES = (mesh.LEFT_EYE, mesh.RIGHT_EYE)
 _TURNED = "head turned away"
+LOW_CONTRAST = "low contrast"
+"""Blur and glare both cause it, so it is named after them."""
 
 
 class Illumination(FactorExtractor):
@@ -19,7 +21,7 @@ class Illumination(FactorExtractor):
     needs_landmarks = False
     factors = {
         "face_brightness": Reasons("too dark", "too bright"),
-        "brightness_variation": Reasons("low contrast", "uneven light or occlusion"),
+        "brightness_variation": Reasons(LOW_CONTRAST, "uneven light or occlusion"),
     }
 
     def measure(self, seen: Observation) -> Sequence[float]:
