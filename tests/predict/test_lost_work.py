@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +16,8 @@ from tests.files import save, video
 
 
 def ctrl_c(*_, **__):
-    signal.raise_signal(signal.SIGINT)
+    # Not the signal itself, which a test run in the background ignores.
+    raise KeyboardInterrupt
 
 
 def test_ctrl_c_keeps_the_rows_so_far_under_another_name(cli, model):
@@ -43,7 +43,7 @@ def test_ctrl_c_claims_nothing_when_nothing_is_kept(cli, model):
 def test_ctrl_c_is_how_a_camera_ends(cli, model, camera):
     camera([np.zeros((48, 64, 3), np.uint8)])
     model.failures = {4: ctrl_c}
-    cli("predict", "model", "camera:0", "--out", "out.csv")
+    cli("predict", "model", "camera:0", "--out", "out.csv", "--frames", 9)
     assert pl.read_csv("out.csv").height == 4
 
 
