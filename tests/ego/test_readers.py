@@ -153,8 +153,9 @@ def test_whole_ego4d_videos_are_read_as_clips(cli, tmp_path):
     layouts.ego4d_clips(tmp_path)
     for path in [*tmp_path.glob("*.csv"), *tmp_path.rglob("*.mp4")]:
         path.unlink()
-    for uid in ("aa-1", "bb-2", "cc-3"):
-        video(tmp_path / f"{uid}.mp4", 120, rate=30)
+    # Identical files would be one video with three viewers.
+    for quality, uid in enumerate(("aa-1", "bb-2", "cc-3"), 20):
+        video(tmp_path / f"{uid}.mp4", 120, rate=30, options={"crf": str(quality)})
     samples = inspect(cli, "ego", "ego4d", tmp_path, clip_seconds=2)[0].filter(split="test")
     assert samples["frame"].to_list() == list(range(120))
     assert samples["recording"].n_unique() == 2
