@@ -52,19 +52,17 @@ def check_lesson(lesson: Lesson) -> None:
 
 
 def check_profile(profile: Profile, lesson: Lesson) -> None:
-    known = profile.accuracy
+    known, (true, _) = profile.accuracy, _by_point(lesson)
+    if known.error_deg is not None:
+        # What a constant would miss by, when it is fitted to the other points.
+        constant = float(np.linalg.norm(true, axis=1).mean()) * len(true) / (len(true) - 1)
+        if known.error_deg > min(_LARGEST_ERROR_DEG, max(0.7 * constant, 4)):
+            raise failure(
+                f"the gaze does not follow the targets: it misses points that were not fitted by "
+                f"{known.error_deg:.1f}°. Sit nearer, light your face from the front, and look at each target."
+            )
     if known.uncorrected_deg > _LARGEST_OFFSET_DEG:
         raise failure(
             f"the gaze lies {known.uncorrected_deg:.0f}° from the targets. Check their unit, and that the camera is at "
             "the screen."
-        )
-    if known.error_deg is None:
-        return
-    true, _ = _by_point(lesson)
-    # What a constant would miss by, when it is fitted to the other points.
-    constant = float(np.linalg.norm(true, axis=1).mean()) * len(true) / (len(true) - 1)
-    if known.error_deg > min(_LARGEST_ERROR_DEG, max(0.7 * constant, 4)):
-        raise failure(
-            f"the gaze does not follow the targets: it misses points that were not fitted by {known.error_deg:.1f}°. "
-            "Sit nearer, light your face from the front, and look at each target."
         )
