@@ -24,6 +24,9 @@ EVERY_STEP = {"compute": {"device": "cpu", "checkpoint_seconds": 0}}
 def test_a_run_killed_in_every_step_ends_as_an_unbroken_one(recipe, photos, tmp_path, capsys):
     spec = tiny.face(photos) | {"baselines": ["nll", "mc_dropout", {"type": "ensemble", "members": 2}]}
     spec = (spec if recipe == "fiud" else tiny.ego() | {"baselines": ["glc"]}) | EVERY_STEP
+    if recipe == "ego":
+        # Long enough that a kill falls after the first checkpoint, and not while the training is set up.
+        spec["train"] |= {"epochs": 6}
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
     context.set_forkserver_preload(killer.PRELOAD)
 

@@ -6,6 +6,7 @@ import cv2
 import polars as pl
 import pytest
 
+from gazeflow.plugin.registry import registry
 from gazeflow.runtimes.engines import import_onnxruntime
 from tests import tiny
 from tests.files import drawn_faces, video
@@ -40,6 +41,7 @@ def test_each_gets_a_row_and_deploys(cli, photos):
     assert (
         "despike" in import_onnxruntime().InferenceSession("despike.onnx").get_modelmeta().custom_metadata_map["stages"]
     )
+    registry().use_files([])  # As in a new process.
     assert "--plugin" in cli("predict", run, "in.mp4", "--out", "none.csv", status=2).stderr
 
 
