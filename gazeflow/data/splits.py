@@ -1,7 +1,7 @@
 """Assigns whole people or recordings to training, validation and test."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
@@ -37,6 +37,13 @@ class Split(Options):
     """Cross-validate: test each person or recording once, and pool the results. The data's own split is ignored."""
     fold: int | None = Field(default=None, ge=0)
     """Run only this fold, counted from 0."""
+
+    def conflicts(self, has_test_data: bool) -> Iterator[tuple[str, str]]:
+        """Each key of the spec that cannot go with these folds, and why."""
+        if self.fold is not None and (self.folds is None or (isinstance(self.folds, int) and self.fold >= self.folds)):
+            yield "split.fold", "must be below `split.folds`"
+        if self.folds and has_test_data:
+            yield "test_data", "cannot be used with `split.folds`, which trains several models"
 
 
 def read_split(cell: str | None) -> str | None:

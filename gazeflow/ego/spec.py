@@ -81,11 +81,7 @@ class EgoSpec(Spec):
             yield "loss.terms", f"'{name}' is the name of one of the recipe's own terms"
         if "" in self.test_data:
             yield "test_data", "each data set needs a name"
-        folds, fold = self.split.folds, self.split.fold
-        if fold is not None and (folds is None or (isinstance(folds, int) and fold >= folds)):
-            yield "split.fold", "must be below `split.folds`"
-        if folds and self.test_data:
-            yield "test_data", "cannot be used with `split.folds`, which trains several models"
+        yield from self.split.conflicts(bool(self.test_data))
         if self.start:
             yield from EgoModel.at(self.start).mismatches(self.encoder, self.architecture)
         yield from self._deploy_conflicts()

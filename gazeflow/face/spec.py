@@ -101,11 +101,7 @@ class FiudSpec(Spec):
         yield from self._method_conflicts()
 
     def _data_conflicts(self) -> Conflicts:
-        folds, fold = self.split.folds, self.split.fold
-        if fold is not None and (folds is None or (isinstance(folds, int) and fold >= folds)):
-            yield "split.fold", "must be below `split.folds`"
-        if folds and self.test_data:
-            yield "test_data", "cannot be used with `split.folds`, which trains several models"
+        yield from self.split.conflicts(bool(self.test_data))
         for name in self.test_faults.keys() & {"", CALIBRATION, *self.test_data}:
             yield "test_faults", f"'{name}' already names other data"
         if self.calibration_data and (CALIBRATION in self.test_data or self.gaze_model):

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gazeflow.errors import InputError
 from gazeflow.face.geometry import mesh
+from gazeflow.face.geometry.angles import to_vector
 
 SIZE = 224
 DISTANCE_MM = 600
@@ -87,3 +89,11 @@ def normalising_rotation(head: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
     down = np.cross(forward, head[:, 0])
     down /= np.linalg.norm(down, axis=-1, keepdims=True)
     return np.stack([np.cross(down, forward), down, forward], -2)
+
+
+def camera_direction(gaze_deg: ArrayLike, origin_mm: np.ndarray, along_camera_axes: bool) -> np.ndarray:
+    """Gaze (..., 2) to directions in the camera's frame. Unless `along_camera_axes`, (0, 0) looks into the camera."""
+    vectors = to_vector(gaze_deg)
+    if along_camera_axes:
+        return vectors
+    return np.einsum("...ji,...j->...i", normalising_rotation(np.eye(3), origin_mm), vectors)

@@ -11,7 +11,7 @@ from gazeflow.face.detect.finder import main_face, real_faces
 from gazeflow.face.detect.tracking import Tracker
 from gazeflow.face.geometry import mesh
 from gazeflow.face.geometry.angles import to_angles, to_vector
-from gazeflow.face.geometry.camera import Camera, normalising_rotation
+from gazeflow.face.geometry.camera import Camera, camera_direction
 from gazeflow.face.inputs.contract import Observation
 from gazeflow.face.inputs.crop import face_box, middle_box
 from gazeflow.media.images import as_rgb
@@ -57,10 +57,7 @@ class Sighting:
         if self.frame.is_crop or self.frame.landmarks is None:
             return None
         _, centre = (self.camera or Camera.guess(self.frame.image)).locate(self.frame.landmarks)
-        direction = to_vector([pitch, yaw])
-        return Ray(
-            centre, direction if self.along_camera_axes else normalising_rotation(np.eye(3), centre).T @ direction
-        )
+        return Ray(centre, camera_direction([pitch, yaw], centre, self.along_camera_axes))
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,6 @@ def looks_of(sample: Sample) -> Looks:
     return Looks(gaze, head, sample.seen.eyes_mm, np.array(values["expected_error"]))
 
 
-def personal_error(profile: Profile, looks: Looks) -> np.ndarray:
-    """The expected error after the correction, which holds less well the further the head has moved."""
-    turned, moved = profile.seat.beyond(looks)
-    seated = profile.error_scale * np.nan_to_num(looks.expected_deg, nan=1.0)
-    return np.sqrt(seated**2 + (_ERROR_PER_DEGREE * turned) ** 2 + (_ERROR_PER_MM * moved) ** 2)
-
-
 class Personal(Stage):
     """Corrects the gaze of a profile's person: of several faces, the one nearest to where they sat."""
 
@@ -43,8 +36,10 @@ class Personal(Stage):
         self._check_camera(sample)
         if self._is_theirs(sample):
             values["pitch"], values["yaw"] = profile.correction.apply(looks).tolist()
-            expected = min(float(personal_error(profile, looks)), 180.0)
+            # The correction holds less well the further the head has moved.
             turned, moved = profile.seat.beyond(looks)
+            seated = profile.error_scale * np.nan_to_num(looks.expected_deg, nan=1.0)
+            expected = min(hypot(seated, _ERROR_PER_DEGREE * turned, _ERROR_PER_MM * moved), 180.0)
             values |= {"expected_error": expected, "cone": min(profile.cone_factor * expected, 180.0)}
             values["moved"] = hypot(turned / FAR_DEG, moved / FAR_MM) > 1
         return [sample]

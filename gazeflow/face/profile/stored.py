@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from gazeflow.errors import InputError
-from gazeflow.face.geometry.angles import to_vector
-from gazeflow.face.geometry.camera import normalising_rotation
+from gazeflow.face.geometry.camera import camera_direction
 from gazeflow.face.geometry.screen import Screen
 from gazeflow.plugin.options import Options
 
@@ -61,16 +60,9 @@ class Desk(Options):
             return np.broadcast_to(self.screen.usual_eyes_mm, looks.eyes_mm.shape)
         return looks.eyes_mm * [1, 1, self.depth_scale]
 
-    def directions(self, gaze_deg: np.ndarray, eyes_mm: np.ndarray) -> np.ndarray:
-        """In the camera's frame."""
-        vectors = to_vector(gaze_deg)
-        if self.along_camera_axes:
-            return vectors
-        return np.einsum("...ji,...j->...i", normalising_rotation(np.eye(3), eyes_mm), vectors)
-
     def points(self, gaze_deg: np.ndarray, looks: Looks) -> np.ndarray:
         eyes = self.eyes_mm(looks)
-        return self.screen.hit(self.directions(gaze_deg, eyes), eyes)
+        return self.screen.hit(camera_direction(gaze_deg, eyes, self.along_camera_axes), eyes)
 
     def radius(self, points: np.ndarray, cone_deg: Any, looks: Looks) -> np.ndarray:
         """In pixels: the longer half-axis of the ellipse that a cone cuts from the screen."""
