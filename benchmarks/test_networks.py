@@ -7,9 +7,9 @@ import torch
 from benchmarks import plain
 from gazeflow.ego.heatmaps import label_maps
 from gazeflow.ego.nets.decoder import Decoder
+from gazeflow.ego.nets.deployed import StreamStep
 from gazeflow.ego.nets.encoder import FrozenEncoder
-from gazeflow.ego.nets.task import EgoTask, padded_window
-from gazeflow.ego.predict.stored import StreamStep
+from gazeflow.ego.nets.task import EgoTask, Span, padded_window
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.face.nets.network import GazeNetwork
 from gazeflow.face.nets.students import TimmStudent
@@ -83,7 +83,9 @@ def test_an_ego_training_step(race, device):
 
     def task():
         own = Decoder(SPEC.architecture, encoder.width, encoder.grid)
-        return EgoTask(own, SPEC.loss, 50 * batch, lambda *_: padded_window(features, gaze, np.ones(13, bool), 8, 5))
+        return EgoTask(
+            own, SPEC.loss, 50 * batch, lambda *_: padded_window(features, gaze, np.ones(13, bool), Span(0, 8, 5))
+        )
 
     ways = {"plain": lambda: plain.ego_step(encoder, decoder, optimizer, frames, labels)}
     race.run(ways | training(task, batch, device), 4, device)

@@ -17,7 +17,7 @@ from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomp
 from gazeflow.data.store import Rows
 from gazeflow.ego.inputs.decoding import decoded
 from gazeflow.ego.inputs.footage import Videos
-from gazeflow.ego.predict.stored import StreamStep
+from gazeflow.ego.nets.deployed import StreamStep
 from gazeflow.face.datasets.source import ImageSource
 from gazeflow.face.datasets.table import FaceTable
 from gazeflow.face.detect.contract import MediaPipe

@@ -9,6 +9,7 @@ from gazeflow.ego.contracts import (
     EgoAugmentation,
     EgoBaseline,
     EgoHead,
+    EgoInput,
     EgoLossTerm,
     EgoMetric,
     Encoder,
@@ -67,8 +68,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Architecture", "Baseline", "Clip", "Component", "Compute", "Deployable", "Detector", "EgoAugmentation",
-    "EgoBaseline", "EgoHead", "EgoLossTerm", "EgoMetric", "Encoder", "Engine", "Event", "Examples", "Face",
-    "FaceAugmentation", "FaceDataset", "FaceHead", "FaceInput", "FaceLossTerm", "FaceMetric", "FaceOutputs",
+    "EgoBaseline", "EgoHead", "EgoInput", "EgoLossTerm", "EgoMetric", "Encoder", "Engine", "Event", "Examples",
+    "Face", "FaceAugmentation", "FaceDataset", "FaceHead", "FaceInput", "FaceLossTerm", "FaceMetric", "FaceOutputs",
     "FactorExtractor", "FittedTeacher", "Frame", "Gaze", "GazeNetwork", "Glf", "HeadOutputs", "InputError", "Layer",
     "Mask", "Observation", "Optimiser", "Options", "Page", "Plan", "Predictor", "Reach", "Reasons", "Recipe",
     "Recording", "Request", "Runtime", "Sample", "Schedule", "Scope", "ScoreRequest", "ScoredFaces", "ScoredFrames",

@@ -9,10 +9,11 @@ from gazeflow.ego.datasets.table import VideoTable
 from gazeflow.ego.datasets.tobii import TobiiGlasses2, TobiiGlasses3
 from gazeflow.ego.evaluate import metrics
 from gazeflow.ego.inputs.augment import Crop, Flip
+from gazeflow.ego.inputs.side import MeasuredGaze, Motion, OwnHeatmaps
 from gazeflow.ego.nets import blocks, encoders, masks
 from gazeflow.ego.nets.baselines import Glc
 from gazeflow.ego.nets.heads import LinearHead
-from gazeflow.ego.nets.losses import Kl
+from gazeflow.ego.nets.losses import Kl, Likelihood
 from gazeflow.ego.recipe import Ego
 from gazeflow.plugin.component import Component
 
@@ -24,8 +25,9 @@ COMPONENTS: list[type[Component]] = [
     *(blocks.Divided, blocks.Joint, blocks.Gru, blocks.NoTemporal),
     *(masks.Causal, masks.Lookahead, masks.ExactHorizon),
     *(blocks.Dot, blocks.CrossAttention, blocks.GlobalLocal, blocks.NoGlf),
+    *(Motion, MeasuredGaze, OwnHeatmaps),
     LinearHead,
-    Kl,
+    *(Kl, Likelihood),
     *(Flip, Crop),
     Glc,
     *(metrics.F1, metrics.F1All, metrics.Auc, metrics.Aae, metrics.LikelihoodGain, metrics.Confidence),

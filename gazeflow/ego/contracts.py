@@ -1,9 +1,9 @@
 """The contracts of the ego recipe's components, but for its data sets."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     from gazeflow.ego.nets.layer import Layer
 
 Weight = Annotated[float, Field(ge=0)]
+Signal = Literal["pixels", "gaze", "heatmaps"]
 
 
 class Encoder(Component):
-    """A frozen image encoder."""
+    """An image encoder. It is frozen, but for any blocks under `tune_encoder`."""
 
     kind = "encoder"
 
@@ -35,6 +36,10 @@ class Encoder(Component):
 
         `fresh` is False when stored weights will replace the module's own, so nothing should be downloaded.
         """
+
+    def blocks(self, network: "nn.Module") -> "Sequence[nn.Module]":
+        """The parts of what `build` made, from first to last, that `tune_encoder` can train."""
+        return []
 
 
 class Shape(NamedTuple):
@@ -89,6 +94,36 @@ class Glf(LayerComponent):
 
     kind = "glf"
     mixes_time = False
+
+
+class EgoInput(Component):
+    """Something besides the encoder's features, from this frame and those before it in its sequence.
+
+    `pixels` join the tokens before the first temporal block. `gaze` and `heatmaps` join just before the head, where no
+    other frame can read them: a teacher that saw a later frame's measured gaze would have been told the answer.
+    """
+
+    kind = "input"
+    reads: ClassVar[Signal]
+    """What each frame gives it.
+
+    - `pixels`: (3, 64, 64), a thumbnail in 0..1.
+    - `gaze`: (8, 3), the measured x, y and 1, or zeros, for the last eight video frames, the newest first.
+    - `heatmaps`: (64, 64), the model's own answer for the frame before.
+    """
+
+    @property
+    def frames(self) -> int:
+        """How many frames of the sequence it is given at once."""
+        return 1
+
+    @abstractmethod
+    def build(self, shape: Shape) -> "nn.Module":
+        """A module from tokens (B, N, C), `recent` (B, frames, ...) and `present` (B, frames), to tokens (B, N, C).
+
+        The oldest frame comes first, and `present` is False before a stream's start. It treats each row of B alone.
+        One that joins before the head may return a pair: the tokens, and (B, 64, 64) to add to the head's logits.
+        """
 
 
 class EgoHead(Component):

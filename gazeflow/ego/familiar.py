@@ -5,6 +5,8 @@ from typing import Any
 from gazeflow.ego.heatmaps import COLUMNS
 
 NOVELTY = "novelty.safetensors"
+CEILING = 10
+"""Of the novelty. Far out, rounding grows with it, and would make runtimes disagree over a frame that all reject."""
 FLAGS: dict[str, type] = {"familiar": bool, "rejected": bool, "reason": str}
 EGO_COLUMNS = COLUMNS | FLAGS
 """A row, before any stage."""

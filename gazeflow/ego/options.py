@@ -1,4 +1,4 @@
-"""Which frames the ego recipe uses."""
+"""Which frames the ego recipe uses, and how much of the encoder it trains."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -18,6 +18,8 @@ class Timing(Options):
     frame_interval_s: float
     framing: Framing
     phases: int = 1
+    lead_s: float = 0.0
+    """How long after a frame its predicted gaze is."""
 
     @property
     def stride(self) -> int:
@@ -52,3 +54,12 @@ class Frames(Options):
         return Timing(
             stride_s=self.stride * interval_s, frame_interval_s=interval_s, framing=framing, phases=self.phases
         )
+
+
+class EncoderTuning(Options):
+    """Trains the encoder's last blocks with the decoder. Needs `frames.cache: false`."""
+
+    blocks: int = Field(default=0, ge=0, le=256)
+    """How many. With 0 the encoder stays frozen, as in the paper."""
+    lr_share: float = Field(default=0.1, gt=0, le=1)
+    """Their share of `train.lr`."""

@@ -8,7 +8,7 @@ From `frames` to `points`, each split of each data set has steps of its own. `no
 """
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -31,7 +31,7 @@ _STEPS = "gazeflow.ego.steps"
 
 class _Decoder(NamedTuple):
     architecture: Architecture
-    weights: Step
+    weights: Weights[Step]
     novelty: Step
     """Its folder says which frames are familiar, if that is known."""
 
@@ -50,19 +50,28 @@ class _Graph:
 
     spec: EgoSpec
     encoder: Step
+    reads: Collection[str]
+    """The signals that its decoders read."""
+    among_all: bool = False
+    """Whether the frames of all splits are encoded together, which lets every fold use the same features."""
 
     def part(self, selection: Selection[Step], split: str, every_frame: bool = False) -> Part[Step]:
-        spec, which = self.spec, {"split": split, "every_frame": every_frame}
-        chosen = {"index": selection.indexed, "select": selection.select}
-        frames = Step(f"frames_{split}", f"{_STEPS}.narrow:frames", which, chosen, cutoff=True)
-        labels = Step(f"labels_{split}", f"{_STEPS}.narrow:labels", which, {"select": selection.select}, cutoff=True)
+        spec, pool = self.spec, None if self.among_all else split
+        chosen, which = {"index": selection.indexed, "select": selection.select}, {"every_frame": every_frame}
+        frames = Step(
+            f"frames_{pool or 'all'}", f"{_STEPS}.narrow:frames", which | {"split": pool}, chosen, cutoff=True
+        )
+        options = {**which, "split": split, "among_all": self.among_all}
+        labels = Step(f"labels_{split}", f"{_STEPS}.narrow:labels", options, {"select": selection.select}, cutoff=True)
         if not spec.frames.cache:
             return Part(frames, labels, None)
         # Frames that will be scored are encoded as `predict` encodes them.
-        compute = spec.compute if split == "train" else spec.compute.changed(precision="float32")
+        compute = spec.compute if pool == "train" else spec.compute.changed(precision="float32")
         options, inputs = {"encoder": spec.encoder, "compute": compute}, {"frames": frames, "weights": self.encoder}
-        name = "features" if split == "train" else f"features_{split}"
-        return Part(frames, labels, Step(name, f"{_STEPS}.features:features", options, inputs))
+        name = "features" if pool in ("train", None) else f"features_{split}"
+        small = Step("thumbnails", f"{_STEPS}.features:thumbnails", {"size": spec.encoder.size}, {"frames": frames})
+        features = Step(name, f"{_STEPS}.features:features", options, inputs)
+        return Part(frames, labels, features, small if "pixels" in self.reads else None)
 
     def scored(
         self, selection: Selection[Step], split: str, decoders: Mapping[str, _Decoder], prior: Step
@@ -80,14 +89,15 @@ class _Graph:
                 },
                 {
                     "part": part,
-                    "weights": Weights(self.encoder, decoder.weights),
+                    "weights": decoder.weights,
                     "prior": prior,
                     "novelty": decoder.novelty,
                 },
             )
             for name, decoder in decoders.items()
         ]
-        options = {"split": split, "metrics": spec.metrics, "stages": spec.stages}
+        options = {"split": split, "metrics": spec.metrics, "stages": spec.stages, "among_all": self.among_all}
+        options["given_gaze"] = "gaze" in self.reads
         inputs = {"select": selection.select, "measures": measures, "prior": prior}
         return Scored(part.frames, Step(f"points_{split}", f"{_STEPS}.points:points", options, inputs))
 
@@ -137,9 +147,13 @@ def plan(spec: EgoSpec) -> Plan:
         source = EgoModel.at(start)
         spec = spec.changed(encoder=source.network()[0])
         generated = generated if spec.train.epochs else source.generated_data
-        graph = _Graph(spec, _from_stored("encoder", start, encoder=spec.encoder))
+        encoder = _from_stored("encoder", start, encoder=spec.encoder)
     else:
-        graph = _Graph(spec, Step("encoder", f"{_STEPS}.features:encoder", {"encoder": spec.encoder}))
+        encoder = Step("encoder", f"{_STEPS}.features:encoder", {"encoder": spec.encoder})
+    reads = {signal for architecture in spec.methods.values() for signal in architecture.reads}
+    # Stages, and GLC's test windows, give a recording other frames in one split than in another.
+    alike = not spec.stages and spec.frames.protocol != "glc"
+    graph = _Graph(spec, encoder, reads, among_all=bool(spec.split.folds) and alike)
     index = _index(_datasets(spec)[""])
     folds = [_fold(graph, _select(spec, index, start, number), start) for number in _fold_numbers(spec, index)]
     results = graph.results(folds, start)
@@ -157,10 +171,10 @@ def plan(spec: EgoSpec) -> Plan:
             "method": spec.deploy,
         },
         {
-            "weights": Weights(graph.encoder, deployed.weights),
+            "weights": deployed.weights,
             "novelty": deployed.novelty,
-            "training": graph.part(data, "train")._replace(features=None),
-            "validation": graph.part(data, "val")._replace(features=None),
+            "training": graph.part(data, "train")._replace(features=None, thumbnails=None),
+            "validation": graph.part(data, "val")._replace(features=None, thumbnails=None),
         },
     )
     inputs = {"runtimes": runtimes, "select": data.select, "prior": learning.prior, "means": learning.means}
@@ -191,16 +205,17 @@ def _fold_numbers(spec: EgoSpec, index: Step) -> Sequence[int | None]:
 def _fold(graph: _Graph, data: Selection[Step], start: Path | None) -> _Fold:
     spec, training, validation = graph.spec, graph.part(data, "train"), graph.part(data, "val")
     first = _from_stored("decoder", start) if start else None
-    novelty = _novelty(graph, start, training, validation)
     decoders = {}
     for name, architecture in spec.methods.items():
         begun = first if name in ("student", spec.deploy) else None
-        decoders[name] = _Decoder(architecture, _train(graph, name, architecture, begun, training, validation), novelty)
+        trained = _train(graph, name, architecture, begun, training, validation)
+        weights = Weights(trained if spec.tune_encoder.blocks else graph.encoder, trained)
+        decoders[name] = _Decoder(architecture, weights, _novelty(spec, weights.encoder, start, training, validation))
 
     prior = Step("prior", f"{_STEPS}.narrow:prior", inputs={"labels": training.labels})
     selections = {"": data} | {name: graph.tests(name, data.select) for name in spec.test_data}
     held_out = graph.scored(data, "val", decoders, prior)
-    curves = {name: decoder.weights for name, decoder in decoders.items()} if spec.train.epochs else None
+    curves = {name: step for name, each in decoders.items() if spec.train.epochs and (step := each.weights.decoder)}
     return _Fold(selections, decoders, Learning(prior, held_out.points, training, held_out, curves))
 
 
@@ -210,18 +225,19 @@ def _select(spec: EgoSpec, index: Step, start: Path | None, fold: int | None) ->
         "dataset": dataset,
         "rule": spec.split.changed(fold=fold),
         "frames": frames,
+        "lead": spec.lead,
         "every_frame": bool(spec.stages),
     }
     inputs = {"index": index, "start": _from_stored("learnt", start) if start else None}
     return Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
 
 
-def _novelty(graph: _Graph, start: Path | None, training: Part[Step], validation: Part[Step]) -> Step:
-    spec = graph.spec
+def _novelty(spec: EgoSpec, encoder: Step, start: Path | None, training: Part[Step], validation: Part[Step]) -> Step:
     if start and not spec.train.epochs:
         # The decoder learns nothing from this data, and so knows only what it knew.
         return _from_stored("learnt", start)
-    inputs = {"training": training, "validation": validation, "weights": graph.encoder}
+    training, validation = training._replace(thumbnails=None), validation._replace(thumbnails=None)
+    inputs = {"training": training, "validation": validation, "weights": encoder}
     return Step("novelty", f"{_STEPS}.novelty:novelty", {"encoder": spec.encoder, "compute": spec.compute}, inputs)
 
 
@@ -241,7 +257,8 @@ def _train(
             {"frames": training.frames, "features": training.features},
         )
         checks.append(Step("decodable", f"{_STEPS}.narrow:decodable", options, inputs, cutoff=True))
-    setup = Training(Network(spec.encoder, architecture), spec.loss, spec.augment, spec.train, spec.seed)
+    network = Network(spec.encoder, architecture)
+    setup = Training(network, spec.loss, spec.augment, spec.tune_encoder, spec.train, spec.seed)
     return Step(
         f"train_{name}",
         f"{_STEPS}.train:train",
@@ -254,9 +271,9 @@ def _train(
 def evaluation(spec: EgoSpec, model: Path) -> Plan:
     stored = EgoModel.at(model)
     encoder, architecture = stored.network()
-    graph = _Graph(spec.changed(encoder=encoder), _from_stored("encoder", model, encoder=encoder))
+    graph = _Graph(spec.changed(encoder=encoder), _from_stored("encoder", model, encoder=encoder), architecture.reads)
     learnt = _from_stored("learnt", model)
-    decoders = {stored.method: _Decoder(architecture, _from_stored("decoder", model), learnt)}
+    decoders = {stored.method: _Decoder(architecture, Weights(graph.encoder, _from_stored("decoder", model)), learnt)}
     selections = {name: graph.tests(name, learnt) for name in _datasets(spec)}
     return Plan(graph.results([_Fold(selections, decoders, Learning(learnt, learnt))], model), stored.method)
 
@@ -272,7 +289,8 @@ def _notes(spec: EgoSpec, encoded: list[Step]) -> Sequence[str]:
 
     scheduler, encoder = Scheduler(jobs=1), FrozenEncoder(spec.encoder, fresh=False)
     scheduler.run(encoded)
-    count = sum(Videos(scheduler.cache.folder(step)).table.height for step in encoded)
+    tables = [Videos(scheduler.cache.folder(step)).table for step in encoded]
+    count = sum(table.height for place, table in enumerate(tables) if not any(map(table.equals, tables[:place])))
     each = 2 * (1 + encoder.grid**2) * encoder.width
     size = f"{count * each / 1e9:.2f} GB: {count:,} frames of {each / 1e3:.0f} KB"
     return [*notes, f"Cached features take {size}. `frames.cache: false` stores none."]

@@ -50,6 +50,8 @@ class Ego(Recipe):
     def migrate(self, settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
         if stored_format == 1:
             settings["encoder"] = with_imagenet_statistics(settings["encoder"])
+            if (temporal := settings["architecture"]["temporal"])["type"] == "joint":
+                temporal["same_place"] = False
         return settings
 
     def score(self, request: ScoreRequest) -> "list[Score] | None":

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from gazeflow.data.splits import Split
-from gazeflow.ego.contracts import EgoBaseline, EgoHead, EgoMetric, Encoder, Glf, Mask, TemporalBlock
+from gazeflow.ego.contracts import EgoBaseline, EgoHead, EgoInput, EgoMetric, Encoder, Glf, Mask, TemporalBlock
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.datasets.synthetic import SyntheticEgo
 from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, F1All, LikelihoodGain
@@ -17,7 +17,7 @@ from gazeflow.ego.nets.encoders import DinoV3
 from gazeflow.ego.nets.heads import LinearHead
 from gazeflow.ego.nets.losses import OWN_TERMS, Loss
 from gazeflow.ego.nets.masks import Lookahead
-from gazeflow.ego.options import Frames
+from gazeflow.ego.options import EncoderTuning, Frames
 from gazeflow.ego.settings import EgoModel
 from gazeflow.recipe import Spec, repeated_names
 from gazeflow.training.options import Train
@@ -34,8 +34,14 @@ class EgoSpec(Spec):
     """How recordings are split."""
     frames: Frames = Frames()
     """Which frames are used."""
+    lead: float = Field(default=0, ge=0, le=10)
+    """Predict the gaze this many seconds after each frame, rounded to whole video frames."""
     encoder: Encoder = DinoV3()
-    """Frozen."""
+    """From a frame to its tokens."""
+    tune_encoder: EncoderTuning = EncoderTuning()
+    """How much of the encoder is trained."""
+    inputs: list[EgoInput] = []
+    """What the decoder is given besides the encoder's tokens."""
     decoder: DecoderSize = DecoderSize()
     """The decoder's size."""
     temporal: TemporalBlock = Divided()
@@ -51,7 +57,7 @@ class EgoSpec(Spec):
     augment: Augment = Augment()
     """Random changes to training windows."""
     train: Train = Train(epochs=25, batch_size=16, lr=1e-4, weight_decay=0.05, warmup_epochs=5)
-    """An epoch has one window for each `decoder.context` frames in use."""
+    """An epoch has one window for each `loss.window` frames in use."""
     baselines: list[EgoBaseline] = []
     """Trained beside the student. Constant maps and the teacher are always scored."""
     deploy: str = "student"
@@ -63,7 +69,7 @@ class EgoSpec(Spec):
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(temporal=self.temporal, mask=self.mask, glf=self.glf, head=self.head, decoder=self.decoder)
+        return Architecture(**{name: getattr(self, name) for name in Architecture.model_fields})
 
     @property
     def methods(self) -> dict[str, Architecture]:
@@ -75,6 +81,7 @@ class EgoSpec(Spec):
     def conflicts(self) -> Iterable[tuple[str, str]]:
         yield from self.architecture.conflicts()
         yield from repeated_names("baselines", self.baselines)
+        yield from repeated_names("inputs", self.inputs)
         yield from repeated_names("metrics", self.metrics)
         yield from repeated_names("loss.terms", self.loss.terms)
         for name in (term.name for term in self.loss.terms if term.name in OWN_TERMS):
@@ -88,6 +95,8 @@ class EgoSpec(Spec):
         yield from self.stage_conflicts(EGO_COLUMNS)
         if self.frames.cache and self.augment.in_order():
             yield "augment", "cached features cannot be augmented. Set `frames.cache: false`."
+        if self.frames.cache and self.tune_encoder.blocks:
+            yield "tune_encoder", "an encoder that is trained has no features to cache. Set `frames.cache: false`."
         if self.frames.phases > self.frames.stride:
             yield "frames.phases", "can be at most `frames.stride`"
         if not (self.loss.student or self.loss.teacher or any(term.weight for term in self.loss.terms)):

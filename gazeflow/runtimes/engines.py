@@ -33,8 +33,9 @@ class Deployable:
     batched: bool
     """Whether the first axis of every input may have any size.
 
-    If not, the inputs after the first are a stream's state, and the last outputs are its next state.
+    If not, the inputs after the first `given` are a stream's state, and the last outputs are its next state.
     """
+    given: int = 1
 
 
 class Engine(Protocol):

@@ -70,7 +70,10 @@ def export_onnx(deployable: Deployable, path: Path) -> float:
 def largest_difference(engines: tuple[Engine, Engine], deployable: Deployable) -> float:
     """Between two engines' outputs: at several batch sizes, or over several steps of a stream."""
     example = list(deployable.example.values())
-    answers = [(_batches if deployable.batched else _stream)(engine, example) for engine in engines]
+    answers = [
+        _batches(engine, example) if deployable.batched else _stream(engine, example, deployable.given)
+        for engine in engines
+    ]
     largest = 0.0
     for ours, theirs in zip(*answers, strict=True):
         if [output.shape for output in ours] != [output.shape for output in theirs]:
@@ -85,10 +88,10 @@ def _batches(engine: Engine, example: list[np.ndarray]) -> Iterator[list[np.ndar
         yield engine.numpy(engine(*(_batch_of(size, _shifted(array, step)) for array in example)))
 
 
-def _stream(engine: Engine, example: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    first, *state = example
+def _stream(engine: Engine, example: list[np.ndarray], given: int) -> Iterator[list[np.ndarray]]:
+    state = example[given:]
     for step in range(_CHECKED_STEPS):
-        outputs = engine(_shifted(first, step), *state)
+        outputs = engine(*(_shifted(array, step) for array in example[:given]), *state)
         state = outputs[len(outputs) - len(state) :]
         yield engine.numpy(outputs)
 

@@ -10,7 +10,7 @@ KINDS: dict[str, dict[str, str]] = {
     "factor": {"fiud": f"factors: {_FIUD_FACTORS}"},
     "teacher": {"fiud": "teacher: NAME"},
     "student": {"fiud": "student: NAME"},
-    "input": {"fiud": "student.inputs: [face, NAME]"},
+    "input": {"fiud": "student.inputs: [face, NAME]", "ego": "inputs: [NAME]"},
     "head": {"fiud": "head: NAME", "ego": "head: NAME"},
     "loss": {"fiud": "loss.terms: [angular, NAME]", "ego": "loss.terms: [NAME]"},
     "augmentation": {"fiud": "augment.extra: [NAME]", "ego": "{augment.extra: [NAME], frames.cache: false}"},

@@ -85,6 +85,11 @@ def _(head: EgoHead) -> Any:
 
 
 @exercise.register
+def _(side: api.EgoInput) -> Any:
+    return _decode(_SMALL.changed(inputs=[side]))
+
+
+@exercise.register
 def _(term: EgoLossTerm) -> Any:
     return loss_and_gradient(term, _SMALL.head)
 
@@ -95,12 +100,14 @@ def loss_and_gradient(term: EgoLossTerm, head: EgoHead) -> Any:
 
     from gazeflow.ego.nets.decoder import Decoder
     from gazeflow.ego.nets.losses import Loss
-    from gazeflow.ego.nets.task import EgoTask, padded_window
+    from gazeflow.ego.nets.task import EgoTask, Span, padded_window
 
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     # Shorter than a window, so that the term meets padding too.
-    sample = padded_window(rng.standard_normal((4, 10, 8), np.float32), rng.random((4, 2)), np.arange(4) > 0, 5, 2)
+    sample = padded_window(
+        rng.standard_normal((4, 10, 8), np.float32), rng.random((4, 2)), np.arange(4) > 0, Span(0, 5, 2)
+    )
     batch = SimpleNamespace(**{name: torch.from_numpy(np.stack([array] * 2)) for name, array in sample.items()})
     task = EgoTask(Decoder(_SMALL.changed(head=head), features=8, grid=3), Loss(terms=[term]), 1, lambda *_: sample)
     total = task(batch)[term.name].total
@@ -133,6 +140,12 @@ def _decode(architecture: api.Architecture) -> Any:
 
     from gazeflow.ego.nets.causality import check_architecture
     from gazeflow.ego.nets.decoder import Decoder
+    from gazeflow.ego.nets.signals import SHAPES
+
+    def decode() -> list[Any]:
+        decoder = Decoder(architecture, features=8, grid=3).eval()
+        signals = {name: torch.rand(1, 6, *SHAPES[name]) for name in sorted(architecture.reads)}
+        return [decoder(torch.randn(1, 6, 10, 8), teacher=True, signals=signals)]
 
     check_architecture(architecture)
-    return seeded(lambda: [Decoder(architecture, features=8, grid=3).eval()(torch.randn(1, 6, 10, 8), teacher=True)])
+    return seeded(decode)

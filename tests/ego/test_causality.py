@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 import torch
 
-from gazeflow.ego.contracts import Glf, TemporalBlock
+from gazeflow.ego.contracts import EgoInput, Glf, TemporalBlock
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.causality import randomise
 from gazeflow.ego.nets.decoder import Decoder
@@ -24,10 +24,10 @@ def _no_gradients():
         yield
 
 
-def decoder_of(temporal, glf, mask="exact_horizon"):
+def decoder_of(temporal, glf, mask="exact_horizon", inputs=()):
     size = {"width": 16, "layers": 2, "heads": 2, "context": 4}
     architecture = Architecture(
-        temporal=temporal, glf=glf, mask={"type": mask, "horizon": HORIZON}, head={}, decoder=size
+        temporal=temporal, glf=glf, mask={"type": mask, "horizon": HORIZON}, head={}, decoder=size, inputs=list(inputs)
     )
     torch.manual_seed(0)
     decoder = Decoder(architecture, features=12, grid=3).eval()
@@ -86,3 +86,53 @@ def test_streaming_200_frames_equals_the_offline_pass(temporal, glf):
         streamed.append(logits)
     torch.testing.assert_close(torch.stack(streamed, 1), decoder(features), atol=1e-4, rtol=0)
     assert [tensor.shape for tensor in state] == [tensor.shape for tensor in decoder.start()]
+
+
+def signals_for(frames):
+    return {"pixels": torch.rand(1, frames, 3, 64, 64), "gaze": torch.rand(1, frames, 8, 3)}
+
+
+@pytest.mark.parametrize("inputs", [*([name] for name in registry().names(EgoInput)), registry().names(EgoInput)])
+def test_streaming_with_side_inputs_equals_the_offline_pass(inputs):
+    decoder, features, signals = (
+        decoder_of("divided", "dot", inputs=inputs),
+        torch.randn(1, 40, 10, 12),
+        signals_for(40),
+    )
+    state, streamed = decoder.start(), []
+    for now in range(40):
+        logits, state = decoder.step(features[:, now], state, {name: each[:, now] for name, each in signals.items()})
+        streamed.append(logits)
+    torch.testing.assert_close(torch.stack(streamed, 1), decoder(features, signals=signals), atol=1e-4, rtol=0)
+
+
+def test_the_teacher_is_not_told_later_gaze():
+    decoder = decoder_of("divided", "cross_attention", "lookahead", ["gaze", "heatmaps"])
+    features, signals = torch.randn(1, 12, 10, 12), signals_for(12)
+    later = {"gaze": torch.cat([signals["gaze"][:, :7], torch.rand(1, 5, 8, 3)], 1)}
+    first, second = (decoder(features, teacher=True, signals=each) for each in (signals, later))
+    assert (first != second).flatten(2).any(2)[0].tolist() == [False] * 7 + [True] * 5
+
+
+@pytest.mark.parametrize("temporal", ["divided", "joint"])
+@pytest.mark.parametrize("teacher", [False, True])
+def test_a_training_window_gives_the_answers_of_the_whole_recording(temporal, teacher):
+    decoder = decoder_of(temporal, "cross_attention", "lookahead", ["motion", "gaze"])
+    features, signals = torch.randn(1, 40, 10, 12), signals_for(40)
+    whole = decoder(features, teacher=teacher, signals=signals)[:, 15:19]
+
+    def window(past, future):
+        rows = slice(15 - past, 19 + future)
+        own = {name: each[:, rows] for name, each in signals.items()}
+        return decoder(features[:, rows], teacher=teacher, signals=own, wanted=slice(past, past + 4))
+
+    torch.testing.assert_close(window(decoder.architecture.past, decoder.architecture.future), whole, atol=1e-4, rtol=0)
+    assert (window(2, HORIZON) - whole).abs().max() > 1e-3
+
+
+def test_recomputed_layers_give_the_same_gradient(monkeypatch):
+    decoder, features = decoder_of("divided", "dot"), torch.randn(1, 12, 10, 12)
+    with torch.enable_grad():
+        kept = torch.autograd.grad(decoder(features).square().sum(), decoder.position)
+        monkeypatch.setattr("gazeflow.ego.nets.decoder._RECOMPUTED_FROM", 0)
+        torch.testing.assert_close(torch.autograd.grad(decoder(features).square().sum(), decoder.position), kept)

@@ -1,9 +1,12 @@
 """Cross-validation."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 import gazeflow
+from gazeflow.ego.evaluate.metrics import F1
+from gazeflow.ego.evaluate.tally import Folds, score
 from gazeflow.ego.steps.select import read_selection
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import in_order
@@ -18,7 +21,7 @@ def student(folder):
 
 def test_every_recording_is_tested_once_and_the_figures_are_pooled(cli, videos, tmp_path):
     spec = tiny.written(tiny.ego(videos) | {"split": {"folds": 2}})
-    cli("run", spec, "--out", "all")
+    assert [step for step in tiny.steps_run(cli("run", spec, "--out", "all")) if "features" in step] == ["features"]
     rows = student(tmp_path / "all")
     assert sorted(rows.unique(["recording", "fold"])["recording"]) == [f"scene00{n}" for n in range(5)]
     error = pl.read_csv("all/metrics.csv").filter(method="student", metric="angular_error")["value"].item()
@@ -26,6 +29,13 @@ def test_every_recording_is_tested_once_and_the_figures_are_pooled(cli, videos, 
 
     assert "train_student" not in tiny.steps_run(cli("run", spec, "--set", "split.fold=1", "--out", "second"))
     assert student(tmp_path / "second").equals(rows.filter(fold=1).drop("fold"))
+    # Each fold's temperature comes from its own validation data, so the pooled gain is the mean of the folds' own.
+    cli("run", spec, "--set", "split.fold=0", "--out", "first")
+    gain = {"method": "student", "metric": "likelihood_gain"}
+    pooled, *own = (
+        pl.read_csv(f"{name}/metrics.csv").filter(**gain)["value"].item() for name in ("all", "first", "second")
+    )
+    assert pooled == pytest.approx(np.average(own, weights=[rows.filter(fold=n).height for n in (0, 1)]))
     again = gazeflow.load("all").evaluate(videos).folder
     assert set(student(again)["recording"]) == set(rows.filter(fold=0)["recording"])
 
@@ -48,3 +58,12 @@ def test_each_person_is_left_out_in_turn_whatever_split_the_data_has(videos, tmp
 ])  # fmt: skip
 def test_folds_that_cannot_be_made_are_refused(cli, videos, changes, message):
     assert message in cli("run", tiny.written(tiny.ego(videos)), *tiny.sets(changes), status=2).stderr
+
+
+def test_a_folds_threshold_is_chosen_on_its_own_validation_data():
+    rates = np.tile(np.eye(11)[[0, 5]], (2, 1))
+    measured = {"f1/precision": rates, "f1/recall": rates}
+    validations = [{name: array[fold] for name, array in measured.items()} for fold in (0, 1)]
+    scores = score("student", [F1()], measured, Folds(validations, np.array([0, 1, 0, 1])), np.arange(4), 20)
+    values = {each.name: each.value for each in scores}
+    assert (values["f1"], values["f1_fixed"]) == pytest.approx((50, 100), abs=0.01)

@@ -14,7 +14,7 @@ from gazeflow.ego.heatmaps import gaze_points, label_maps
 from gazeflow.ego.nets.decoder import Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.ego.nets.losses import Loss, kl_divergence
-from gazeflow.ego.nets.task import EgoTask, padded_window
+from gazeflow.ego.nets.task import EgoTask, Encoding, Span, padded_window
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train
@@ -122,11 +122,14 @@ def test_the_papers_model_has_the_papers_size_and_trains():
 
     def window(index, rng):
         return padded_window(
-            rng.integers(256, size=(13, 224, 224, 3), dtype=np.uint8), np.full((13, 2), 0.5), np.ones(13, bool), 8, 5
+            rng.integers(256, size=(13, 224, 224, 3), dtype=np.uint8),
+            np.full((13, 2), 0.5),
+            np.ones(13, bool),
+            Span(0, 8, 5),
         )
 
     trainer, before = (
-        Trainer(EgoTask(decoder, spec.loss, 2, window, encoder), Train(), Compute(device="cpu"), 0),
+        Trainer(EgoTask(decoder, spec.loss, 2, window, Encoding(encoder)), Train(), Compute(device="cpu"), 0),
         decoder.head.weight.clone(),
     )
     assert all(pair.isfinite().all() for pair in trainer.step(*next(trainer.batches())).values())

@@ -13,6 +13,7 @@ from gazeflow.ego.heatmaps import label_maps
 from gazeflow.ego.inputs.augment import Augment
 from gazeflow.ego.inputs.footage import Footage
 from gazeflow.ego.inputs.windows import Windows
+from gazeflow.ego.nets.task import Span
 from gazeflow.graph.schedule import Scheduler
 from gazeflow.graph.step import in_order
 from gazeflow.spec.load import load_study
@@ -85,7 +86,7 @@ def test_training_pools_the_viewers_and_flips_them_together():
     (train,) = (step for step in in_order([spec.recipe.plan(spec).results]) if step.trains)
     (scheduler := Scheduler()).run(train.parents)
     footage = Footage(train.inputs_as(scheduler.cache.folder)["training"])
-    windows = Windows(footage, spec.architecture, 0, 48, Augment(flip=True).in_order())
+    windows = Windows(footage, Span(0, 4, 2), 48, (), Augment(flip=True).in_order())
     assert len(windows.places) == 1
     left, share, flips = layouts.planted([0, 3, 6, 9]), np.array([2 / 3, 2 / 3, 1 / 2, 1 / 2])[:, None, None], set()
     unflipped = next(windows.spread(1, 1))[0]["inputs"]

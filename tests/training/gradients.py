@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gazeflow.ego.nets.decoder import Decoder
-from gazeflow.ego.nets.task import EgoTask, padded_window
+from gazeflow.ego.nets.task import EgoTask, Span, padded_window
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.face.geometry.angles import to_vector
 from gazeflow.face.nets.network import GazeNetwork
@@ -21,7 +21,7 @@ from tests import tiny
 
 def window(index, rng):
     scored = np.arange(6) < [0, 1, 4, 4, 2][index]
-    return padded_window(rng.standard_normal((6, 10, 8), np.float32), rng.random((6, 2)), scored, 4, 2)
+    return padded_window(rng.standard_normal((6, 10, 8), np.float32), rng.random((6, 2)), scored, Span(0, 4, 2))
 
 
 def ego_task():

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from gazeflow.ego.nets.decoder import Decoder
+from gazeflow.ego.nets.deployed import StreamStep
 from gazeflow.ego.nets.encoder import FrozenEncoder
-from gazeflow.ego.nets.task import EgoTask, padded_window
-from gazeflow.ego.predict.stored import StreamStep
+from gazeflow.ego.nets.task import EgoTask, Span, padded_window
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.face.geometry.angles import to_vector
 from gazeflow.face.nets.network import GazeNetwork
@@ -30,7 +30,7 @@ def ego_task(temporal="divided"):
 
     def window(index, rng):
         return padded_window(
-            rng.standard_normal((6, 10, 8)).astype(np.float16), np.full((6, 2), 0.2), np.ones(6, bool), 4, 2
+            rng.standard_normal((6, 10, 8)).astype(np.float16), np.full((6, 2), 0.2), np.ones(6, bool), Span(0, 4, 2)
         )
 
     return EgoTask(Decoder(spec.architecture, 8, 3), spec.loss, 32, window)

@@ -7,12 +7,13 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from gazeflow.ego.contracts import Glf, Mask, TemporalBlock
+from gazeflow.ego.contracts import EgoInput, Glf, Mask, TemporalBlock
 from gazeflow.ego.nets.decoder import Decoder
+from gazeflow.ego.nets.deployed import StreamStep
 from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.ego.nets.novelty import FrameNovelty
-from gazeflow.ego.nets.task import EgoTask, padded_window
-from gazeflow.ego.predict.stored import StreamStep
+from gazeflow.ego.nets.signals import SHAPES
+from gazeflow.ego.nets.task import EgoTask, Span, padded_window
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.face.geometry.angles import to_vector
 from gazeflow.face.nets.contract import FaceHead, Student
@@ -67,20 +68,22 @@ def test_a_tensor_left_on_the_cpu_is_caught():
     *({"temporal": name} for name in names(TemporalBlock)),
     *({"glf": name} for name in names(Glf)),
     *({"mask": name} for name in names(Mask)),
+    {"inputs": names(EgoInput), "loss": {"terms": ["likelihood"]}},
     *({"encoder": tiny.ego()["encoder"] | {"type": name}} for name in ("dinov2", "dinov3")),
 ], ids=str)  # fmt: skip
 def test_an_ego_network(change):
     spec = EgoSpec.model_validate(tiny.ego() | change)
     encoder = FrozenEncoder(spec.encoder, fresh=False)
     decoder = Decoder(spec.architecture, encoder.width, encoder.grid)
+    signals = {name: np.zeros((6, *SHAPES[name]), np.float32) for name in ("pixels", "gaze")}
 
     def window(index, rng):
         features = np.zeros((6, 1 + encoder.grid**2, encoder.width), np.float16)
-        return padded_window(features, np.full((6, 2), 0.2), np.ones(6, bool), 4, 2)
+        return padded_window(features, np.full((6, 2), 0.2), np.ones(6, bool), Span(0, 4, 2), signals=signals)
 
     assert_trains_on_the_card(EgoTask(decoder, spec.loss, 2, window))
-    frame = torch.zeros(1, 48, 48, 3, dtype=torch.uint8)
-    assert_answers_on_the_card(StreamStep(encoder, decoder, FrameNovelty(encoder.width)), frame, *decoder.start())
+    given = [torch.zeros(1, 48, 48, 3, dtype=torch.uint8), *[torch.zeros(1, 8, 3)] * bool(spec.inputs)]
+    assert_answers_on_the_card(StreamStep(encoder, decoder, FrameNovelty(encoder.width)), *given, *decoder.start())
 
 
 SMALL = {"type": "convnet", "widths": [4], "size": 16}

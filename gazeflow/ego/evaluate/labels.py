@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gazeflow.ego.evaluate.agreement import OTHER_VIEWERS
+from gazeflow.ego.evaluate.staying import STAYS
 from gazeflow.report.page import Page
 
 LABELS = {
@@ -11,6 +12,7 @@ LABELS = {
     "glc": "GLC",
     "mean_gaze": "Mean gaze",
     "mean_map": "Mean map",
+    STAYS: "Gaze stays where it was",
     OTHER_VIEWERS: "Other viewers",
     "f1": "F1 (%)",
     "precision": "Precision (%)",

@@ -11,20 +11,22 @@ from safetensors.numpy import load_file, save_file
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.heatmaps import label_maps, mean_label_map
 
+USUAL_DRIFT = np.array([2.0, 2.0])
 PRIOR, VALIDATION = "prior.safetensors", "validation.json"
 Means = Mapping[str, Mapping[str, np.ndarray]]
 """By method, and then by `metric/array`."""
 
 
 class Prior(NamedTuple):
-    """The training labels, as two constant maps. Both are scored as methods."""
+    """The training labels, as two constant maps, and how far the gaze drifts from where it was last measured."""
 
     mean_gaze: np.ndarray
     mean_map: np.ndarray
+    drift: np.ndarray = USUAL_DRIFT
 
     @classmethod
-    def of(cls, gaze: np.ndarray) -> "Prior":
-        return cls(label_maps(gaze.mean(0, keepdims=True))[0].astype(float), mean_label_map(gaze))
+    def of(cls, gaze: np.ndarray, drift: np.ndarray = USUAL_DRIFT) -> "Prior":
+        return cls(label_maps(gaze.mean(0, keepdims=True))[0].astype(float), mean_label_map(gaze), drift)
 
     @classmethod
     def load(cls, folder: Path) -> "Prior | None":

@@ -11,7 +11,7 @@ from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.datasets.label_checks import of_points
 from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, Confidence, F1All
 from gazeflow.ego.evaluate.point_tables import numbers, points_and_gaze, read_points
-from gazeflow.ego.evaluate.tally import Tally, scorable, score
+from gazeflow.ego.evaluate.tally import Folds, Tally, scorable, score
 from gazeflow.ego.heatmaps import SIZE, gaze_points
 from gazeflow.errors import InputError, warn
 from gazeflow.evaluate.scores import Score
@@ -85,7 +85,7 @@ def _scores(request: ScoreRequest, method: str, tally: Tally, groups: np.ndarray
             f"{request.file} does not hold all that the metric '{lacking[0]}' needs, such as heatmaps or the training "
             "labels. `gazeflow evaluate` scores a stored model by any metric."
         )
-    return score(method, usable, measured, {}, groups, RESAMPLES)
+    return score(method, usable, measured, Folds([{}], np.zeros(len(groups), int)), groups, RESAMPLES)
 
 
 def _read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:

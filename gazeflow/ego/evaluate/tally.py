@@ -1,8 +1,9 @@
 """Accumulates metrics over frames, and scores them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -72,18 +73,59 @@ def summarise(
     }
 
 
+class Folds(NamedTuple):
+    validations: Sequence[Mapping[str, np.ndarray]]
+    """Each fold's validation means."""
+    of_row: np.ndarray
+
+
+def _rows(measured: Measured, rows: np.ndarray) -> Measured:
+    return {name: array[rows] for name, array in measured.items()}
+
+
+def _statistic(metric: EgoMetric, measured: Measured, folds: Folds) -> Callable[[np.ndarray], dict[str, float]]:
+    """One fold's validation data is the others' test data, so what is chosen on it must serve that fold alone.
+
+    A value that depends on such a choice is the mean of the folds' values, by their frames. Any other is pooled.
+    """
+    measured = {name: array for name, array in measured.items() if name.startswith(f"{metric.name}/")}
+    numbers = np.unique(folds.of_row)
+
+    def under(fold: int, rows: np.ndarray) -> dict[str, float]:
+        return summarise([metric], _rows(measured, rows), folds.validations[fold])
+
+    chosen, lacking = set(), set()
+    for number in numbers[1:]:
+        own, other = (under(fold, folds.of_row == number) for fold in (number, numbers[0]))
+        chosen |= {name for name in own.keys() & other.keys() if len(np.unique([own[name], other[name]])) > 1}
+        lacking |= other.keys() - own.keys()
+
+    def statistic(rows: np.ndarray) -> dict[str, float]:
+        values = under(numbers[0], rows)
+        if chosen:
+            present, sizes = np.unique(folds.of_row[rows], return_counts=True)
+            parts = [under(number, rows[folds.of_row[rows] == number]) for number in present]
+            for name in chosen - lacking:
+                values[name] = float(np.average([part[name] for part in parts], weights=sizes))
+        return {name: value for name, value in values.items() if name not in lacking}
+
+    return statistic
+
+
 def score(
     method: str,
     metrics: Sequence[EgoMetric],
     measured: Measured,
-    validation: Mapping[str, np.ndarray],
+    folds: Folds,
     groups: np.ndarray,
     resamples: int,
     scope: Scope = ALL_TEST_SAMPLES,
     samples: np.ndarray | None = None,
 ) -> list[Score]:
+    statistics = [_statistic(metric, measured, folds) for metric in metrics if len(groups)]
+
     def statistic(rows: np.ndarray) -> dict[str, float]:
-        return summarise(metrics, {name: array[rows] for name, array in measured.items()}, validation)
+        return {name: value for own in statistics for name, value in own(rows).items()}
 
     limits = {name: own for metric in metrics for name, own in metric.limits.items()}
     return bootstrap(method, statistic, groups, resamples, scope, limits, samples)

@@ -85,5 +85,5 @@ def augmented_for_all(
         augmented(Clip(frames.copy(), gaze[:, n]), augmentations, deepcopy(unused)) for n in range(1, gaze.shape[1])
     )
     # An augmentation that follows the gaze shows each viewer other pixels, and the first viewer's are used.
-    alike = [other.gaze for other in others if np.array_equal(other.frames, first.frames)]
+    alike = [each.gaze if np.array_equal(each.frames, first.frames) else each.gaze * np.nan for each in others]
     return first.frames, np.stack([first.gaze, *alike], 1)

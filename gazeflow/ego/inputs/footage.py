@@ -9,6 +9,7 @@ import polars as pl
 
 from gazeflow.data.store import Rows
 from gazeflow.ego.inputs.framing import region, view
+from gazeflow.ego.inputs.measured import SAMPLES
 from gazeflow.ego.options import Timing
 from gazeflow.ego.steps.folders import Part
 from gazeflow.media.video import frames_at
@@ -40,21 +41,24 @@ class Footage:
     """A part's sequences, with gaze in the coordinates of what the model sees."""
 
     def __init__(self, part: Part[Path]) -> None:
-        self.videos = Videos(part.frames)
+        self.videos, self.timing = Videos(part.frames), Timing.load(part.labels)
         self.table = pl.read_parquet(part.labels / "labels.parquet", glob=False).with_row_index("row")
         self.store = Rows(part.features / "features.npy") if part.features else None
         self.readable = np.load(part.features / "readable.npy") if part.features else None
+        self.thumbnails = Rows(part.thumbnails / "thumbnails.npy") if part.thumbnails else None
 
     def sequences(self) -> list[pl.DataFrame]:
         return self.table.partition_by("sequence", maintain_order=True)
 
-    def watched(self) -> list[Watched]:
-        """Each sequence once, however many viewers it has."""
-        viewers: dict[bytes, list[pl.DataFrame]] = {}
-        for sequence in self.sequences():
-            viewers.setdefault(sequence["slot"].to_numpy().tobytes(), []).append(sequence)
+    def watched(self, pooled: bool = True) -> list[Watched]:
+        """If `pooled`, each sequence once, however many viewers it has."""
+        viewers: dict[bytes | int, list[pl.DataFrame]] = {}
+        for place, sequence in enumerate(self.sequences()):
+            viewers.setdefault(sequence["slot"].to_numpy().tobytes() if pooled else place, []).append(sequence)
         return [
-            Watched(same[0].select("slot"), np.stack([each.select("x", "y").to_numpy() for each in same], 1))
+            Watched(
+                same[0].select("slot", "measured"), np.stack([each.select("x", "y").to_numpy() for each in same], 1)
+            )
             for same in viewers.values()
         ]
 
@@ -64,6 +68,11 @@ class Footage:
         if self.store is not None and self.readable is not None:
             return self.store[slots], self.readable[slots]
         return stacked(list(self.videos.pixels(slots, size)), size)
+
+
+def measured_gaze(frames: pl.DataFrame) -> np.ndarray:
+    """(T, 8, 2): what was measured up to each frame, the newest first, with NaN for none."""
+    return frames["measured"].to_numpy().reshape(-1, SAMPLES, 2)
 
 
 def stacked(frames: list[np.ndarray | None], size: int) -> tuple[np.ndarray, np.ndarray]:

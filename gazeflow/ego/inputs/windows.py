@@ -1,73 +1,87 @@
 """Cuts sequences into the windows that training sees."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
-import polars as pl
 
 from gazeflow.ego.contracts import EgoAugmentation
 from gazeflow.ego.inputs.augment import augmented_for_all, size_to_read
-from gazeflow.ego.inputs.footage import Footage, Watched
+from gazeflow.ego.inputs.footage import Footage, Watched, measured_gaze
+from gazeflow.ego.inputs.measured import as_signal
 from gazeflow.ego.nets.architecture import Architecture
-from gazeflow.ego.nets.task import Sample, padded_window
+from gazeflow.ego.nets.losses import Loss
+from gazeflow.ego.nets.task import Sample, Span, padded_window
 from gazeflow.media.draw import resize
 from gazeflow.threads import batched
 
 
+def span_of(architecture: Architecture, loss: Loss, footage: Footage) -> Span:
+    """By default, a scored frame is trained with all the past and future that it is scored with."""
+    past, future = architecture.past, architecture.future
+    if footage.timing.protocol == "glc":
+        # Its test window is eight frames from a blank state.
+        past, future = 0, architecture.horizon
+    others = int(footage.table["sequence"].unique_counts().to_numpy().max()) - 1
+    return Span(
+        min(past if loss.burn_in is None else loss.burn_in, others),
+        loss.window or architecture.decoder.context,
+        min(future if loss.run_out is None else loss.run_out, future, others),
+    )
+
+
 class Windows:
-    """One window for each `context` frames that hold some gaze."""
+    """One window for each run of scored frames that holds some gaze. `reads` are the decoder's signals."""
 
     def __init__(
         self,
         footage: Footage,
-        architecture: Architecture,
-        burn_in: int,
+        span: Span,
         size: int,
+        reads: Collection[str] = (),
         augmentations: Sequence[EgoAugmentation] = (),
     ) -> None:
-        self.footage, self.burn_in, self.size, self.augmentations = footage, burn_in, size, augmentations
-        self.context, self.horizon = architecture.decoder.context, architecture.horizon
+        self.footage, self.span, self.size, self.reads = footage, span, size, reads
+        self.augmentations = augmentations
         self.places = [
             (sequence, start)
-            for sequence in footage.watched()
-            for start in range(0, len(sequence.gaze), self.context)
-            if np.isfinite(sequence.gaze[start : start + self.context]).any()
+            # One viewer's measured gaze says nothing of another's.
+            for sequence in footage.watched(pooled="gaze" not in reads)
+            for start in range(0, len(sequence.gaze), span.scored)
+            if np.isfinite(sequence.gaze[start : start + span.scored]).any()
         ]
 
     def __call__(self, index: int, rng: np.random.Generator) -> Sample:
         """A training window: moved about at random, and augmented."""
-        sequence, start = self.places[index]
-        start += int(rng.integers(self.context)) - self.context // 2
-        start = max(min(start, len(sequence.gaze) - self.context), 0)
-        frames, gaze, scored = self._frames(sequence, start, self.horizon)
-        inputs, readable = self.footage.read(frames, size_to_read(self.augmentations, self.size))
-        # A loss term that reads one point gets any viewer's.
-        gaze = gaze[:, rng.permutation(gaze.shape[1])]
-        if self.augmentations:
-            inputs, gaze = augmented_for_all(inputs, gaze, self.augmentations, rng)
-            inputs = np.stack([resize(np.ascontiguousarray(frame), self.size, self.size) for frame in inputs])
-        return self._sample(inputs, gaze, scored & readable, self.horizon)
+        (sequence, start), length = self.places[index], self.span.scored
+        start += int(rng.integers(length)) - length // 2
+        return self._sample(sequence, max(min(start, len(sequence.gaze) - length), 0), self.span, rng)
 
     def spread(self, most: int, batch_size: int) -> Iterator[list[Sample]]:
         """Always the same windows, evenly spaced, for the student alone."""
         count = min(most, len(self.places))
         for places in batched((self.places[n * len(self.places) // count] for n in range(count)), batch_size):
-            yield [self._plain(*place) for place in places]
+            yield [self._sample(*place, self.span._replace(run_out=0)) for place in places]
 
-    def _plain(self, sequence: Watched, start: int) -> Sample:
-        frames, gaze, scored = self._frames(sequence, start, 0)
-        inputs, readable = self.footage.read(frames, self.size)
-        return self._sample(inputs, gaze, scored & readable, 0)
+    def _sample(self, sequence: Watched, start: int, span: Span, rng: np.random.Generator | None = None) -> Sample:
+        rows = slice(max(start - span.burn_in, 0), start + span.scored + span.run_out)
+        frames, gaze = sequence.frames[rows], sequence.gaze[rows]
+        inputs, readable = self.footage.read(frames, size_to_read(self.augmentations, self.size))
+        measured = measured_gaze(frames) if "gaze" in self.reads else gaze[:, :0]
+        if rng:
+            # A loss term that reads one point gets any viewer's.
+            gaze = gaze[:, rng.permutation(gaze.shape[1])]
+        if rng and self.augmentations:
+            inputs, moved = augmented_for_all(inputs, np.concatenate([gaze, measured], 1), self.augmentations, rng)
+            gaze, measured = np.split(moved, [gaze.shape[1]], 1)
+            inputs = np.stack([resize(np.ascontiguousarray(frame), self.size, self.size) for frame in inputs])
+        gaze, signals = _inside(gaze), {}
+        if "gaze" in self.reads:
+            signals["gaze"] = as_signal(_inside(measured))
+        if "pixels" in self.reads and self.footage.thumbnails:
+            signals["pixels"] = self.footage.thumbnails[frames["slot"].to_numpy()]
+        scored = readable & np.isfinite(gaze).any((1, 2))
+        return padded_window(inputs, gaze, scored, span, max(span.burn_in - start, 0), signals)
 
-    def _sample(self, inputs: np.ndarray, gaze: np.ndarray, scored: np.ndarray, horizon: int) -> Sample:
-        inside = np.asarray(((gaze >= 0) & (gaze <= 1)).all(-1))
-        gaze = np.where(inside[..., None], gaze, np.nan)
-        return padded_window(inputs, gaze, scored & inside.any(1), self.burn_in + self.context, horizon)
 
-    def _frames(self, sequence: Watched, start: int, horizon: int) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
-        """With the burn-in before them and the horizon after, their gaze, and which are to be scored."""
-        first = max(start - self.burn_in, 0)
-        rows = slice(first, first + self.burn_in + self.context + horizon)
-        gaze = sequence.gaze[rows]
-        position = first + np.arange(len(gaze)) - start
-        return sequence.frames[rows], gaze, np.isfinite(gaze).any((1, 2)) & (position >= 0) & (position < self.context)
+def _inside(gaze: np.ndarray) -> np.ndarray:
+    return np.where(((gaze >= 0) & (gaze <= 1)).all(-1, keepdims=True), gaze, np.nan)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from gazeflow.ego.contracts import EgoHead, Glf, LayerComponent, Mask, Reach, TemporalBlock
+from gazeflow.ego.contracts import EgoHead, EgoInput, Glf, LayerComponent, Mask, Reach, TemporalBlock
 from gazeflow.ego.nets.heads import LinearHead
 from gazeflow.plugin.options import Options
 
@@ -19,7 +19,7 @@ class DecoderSize(Options):
     heads: int = Field(default=6, ge=1)
     """Attention heads."""
     context: int = Field(default=8, ge=1, le=256)
-    """The frames that a layer sees, the present included, and the frames that one training window scores."""
+    """The frames that a layer sees, the present included."""
 
 
 class Architecture(Options):
@@ -28,6 +28,7 @@ class Architecture(Options):
     glf: Glf
     head: EgoHead = LinearHead()
     decoder: DecoderSize
+    inputs: list[EgoInput] = []
 
     def layers(self) -> list[tuple[LayerComponent, Reach]]:
         """Each temporal block and then the GLF, with what the mask lets it read."""
@@ -46,8 +47,23 @@ class Architecture(Options):
 
     @property
     def horizon(self) -> int:
-        """The future frames that a training window must hold."""
+        """The most future frames that one layer of the teacher reads."""
         return max(reach.future for _, reach in self.layers())
+
+    @property
+    def future(self) -> int:
+        """The future frames that reach the teacher's answer, through all layers."""
+        return sum(reach.future for _, reach in self.layers())
+
+    @property
+    def past(self) -> int:
+        """The past frames that reach an answer. What a recurrent part keeps for longer is taken to have faded."""
+        inputs = (self.decoder.context if each.reads == "heatmaps" else each.frames - 1 for each in self.inputs)
+        return sum(max(reach.past) for _, reach in self.layers()) + sum(inputs)
+
+    @property
+    def reads(self) -> set[str]:
+        return {each.reads for each in self.inputs}
 
     def conflicts(self) -> Iterator[tuple[str, str]]:
         if self.decoder.width % (2 * self.decoder.heads):

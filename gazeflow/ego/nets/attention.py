@@ -1,6 +1,7 @@
 """Attention within a frame, and across the frames in a window."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from gazeflow.ego.contracts import Shape
 from gazeflow.ego.nets.layer import Window
+
+NEVER = -1e4
+"""Added to a masked score. It is finite in half precision, and its exponential is exactly 0."""
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
@@ -25,19 +29,23 @@ def _rotated(values: Tensor, heads: int, first_frame: int = 0) -> Tensor:
     return torch.stack([a * cos - b * sin, a * sin + b * cos], 4).flatten(3)
 
 
-def attend_across_frames(query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window) -> Tensor:
-    """The last frames' queries (B, T', Q, C) over all tokens of the frames in reach, (B, T, N, C).
+def attend_across_frames(
+    query: Tensor, key: Tensor, value: Tensor, heads: int, window: Window, first: int, bias: Mapping[int, Tensor]
+) -> Tensor:
+    """The queries (B, T', Q, C) of the frames from `first` on, over all tokens of the frames in reach, (B, T, N, C).
 
-    A frame at a time, so that work and memory grow with the window and not with T².
+    A frame at a time, so that work and memory grow with the window and not with T². `bias` may be empty, or holds
+    (heads, Q, N) for each lag.
     """
-    frames, first = key.shape[1], key.shape[1] - query.shape[1]
-    keys, values, allowed = _rotated(key, heads).unbind(1), value.unbind(1), window.allowed()
-    outputs = []
+    keys, values, outputs = _rotated(key, heads).unbind(1), value.unbind(1), []
+    barred = torch.where(window.allowed(), 0, NEVER)
     for now, own in enumerate(_rotated(query, heads, first).unbind(1), first):
-        seen = [now - lag for lag in window.lags if 0 <= now - lag < frames]
-        mask = torch.cat([allowed[:, now, frame, None].expand(-1, key.shape[2]) for frame in seen], 1)
+        seen = [now - lag for lag in window.lags if 0 <= now - lag < len(keys)]
+        mask = torch.cat([barred[:, now, frame, None].expand(-1, key.shape[2]) for frame in seen], 1)[:, None, None]
+        if bias:
+            mask = mask + torch.cat([bias[now - frame] for frame in seen], -1)
         gathered = [torch.cat([each[frame] for frame in seen], 1) for each in (keys, values)]
-        outputs.append(attend(own, gathered[0], gathered[1], heads, mask[:, None, None]))
+        outputs.append(attend(own, gathered[0], gathered[1], heads, mask.to(own.dtype)))
     return torch.stack(outputs, 1)
 
 

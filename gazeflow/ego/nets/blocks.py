@@ -24,10 +24,13 @@ class Joint(TemporalBlock):
 
     name = "joint"
 
+    same_place: bool = True
+    """Heads prefer recent frames, and half of them a token's own place. Without that, they hardly see change."""
+
     def build(self, shape: Shape) -> "Layer":
         from gazeflow.ego.nets.temporal import JointLayer
 
-        return JointLayer(shape)
+        return JointLayer(shape, self.same_place)
 
 
 class Gru(TemporalBlock):

@@ -6,10 +6,11 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from gazeflow.ego.contracts import EgoHead, LayerComponent, Reach, Shape
+from gazeflow.ego.contracts import EgoHead, EgoInput, LayerComponent, Reach, Shape
 from gazeflow.ego.nets.architecture import Architecture
-from gazeflow.ego.nets.decoder import head_outputs
+from gazeflow.ego.nets.decoder import Decoder, head_outputs
 from gazeflow.ego.nets.layer import Layer, Window
+from gazeflow.ego.nets.signals import SHAPES
 
 _CLOSE = 1e-4
 
@@ -28,6 +29,32 @@ def check_architecture(architecture: Architecture, grid: int = 3) -> None:
     for component, reach in {(part.kind, reach): (part, reach) for part, reach in architecture.layers()}.values():
         check_layer(component, shape, reach)
     _check_head(architecture.head, shape)
+    for component in architecture.inputs:
+        _check_input(architecture, component, shape)
+
+
+def _check_input(architecture: Architecture, component: EgoInput, shape: Shape) -> None:
+    """Not even the teacher may learn of a later frame's measured gaze, which holds the answer."""
+    if component.reads not in SHAPES or component.frames < 1:
+        raise component.fault(f"must read one frame or more of: {', '.join(SHAPES)}.")
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        small = architecture.changed(inputs=[component], decoder=architecture.decoder.changed(layers=1))
+        decoder, teacher = Decoder(small, shape.width, shape.grid), component.reads == "gaze"
+        randomise(decoder)
+        features, signal = torch.randn(1, 6, 1 + shape.grid**2, shape.width), torch.rand(1, 6, *SHAPES[component.reads])
+        later = (features.clone(), signal.clone())
+        later[1][:, 3:] = torch.rand_like(signal[:, 3:])
+        if not teacher:
+            later[0][:, 3:] = torch.randn_like(features[:, 3:])
+        firsts = []
+        for given, own in ((features, signal), later):
+            torch.manual_seed(1)
+            firsts.append(decoder(given, teacher=teacher, signals={component.reads: own})[:, :3])
+    if not firsts[0].isfinite().all():
+        raise component.fault("returned values that are not finite.")
+    if (firsts[0] - firsts[1]).abs().max() > _CLOSE:
+        raise component.fault(f"mixes the frames of a batch, and so reads the {component.reads} of future frames.")
 
 
 def _check_head(component: EgoHead, shape: Shape) -> None:
@@ -69,6 +96,17 @@ def check_layer(component: LayerComponent, shape: Shape, reach: Reach) -> None:
             for future in {0, reach.future}:
                 _check_future(component, partial(run, future=future), tokens, future)
         _check_stream(component, layer, reach, tokens[:1], run(tokens[:1], 0))
+        _check_part(component, layer, reach, tokens, run(tokens, reach.future))
+
+
+def _check_part(component: LayerComponent, layer: Layer, reach: Reach, tokens: Tensor, whole: Tensor) -> None:
+    first = 3 if layer.forgets else 0
+    window = Window(reach.past, reach.future, torch.ones(tokens[:, first:].shape[:2], dtype=torch.bool))
+    start = max(reach.past) + 3
+    part = layer.part(tokens[:, first:].clone(), window, slice(start - first, start - first + 2))
+    component.expect_shape("a part", part, tuple(tokens[:, :2].shape))
+    if not (part - whole[:, start : start + 2]).abs().max() <= _CLOSE * whole.abs().max().clamp(min=1):
+        raise component.fault("has a `part` that differs from `forward`, or sets `forgets` and reads further back.")
 
 
 def _check_future(component: LayerComponent, run: Callable[[Tensor], Tensor], tokens: Tensor, future: int) -> None:

@@ -17,12 +17,15 @@ WEIGHTS = "encoder.safetensors"
 
 
 class TimmTokens(nn.Module):
-    def __init__(self, model: Any, encoder: Encoder) -> None:
+    def __init__(self, model: Any, size: int, depth: int | None) -> None:
         super().__init__()
         if not hasattr(model, "num_prefix_tokens"):
             raise InputError("encoder.model must be a plain vision transformer")
-        if encoder.size % (patch := model.patch_embed.patch_size[0]):
-            raise InputError(f"encoder.size must be a multiple of the patch size, {patch}, and is {encoder.size}")
+        if size % (patch := model.patch_embed.patch_size[0]):
+            raise InputError(f"encoder.size must be a multiple of the patch size, {patch}, and is {size}")
+        if depth and depth > len(model.blocks):
+            raise InputError(f"encoder.depth is {depth}, and this model has {len(model.blocks)} blocks")
+        model.blocks = model.blocks[:depth]
         self.model = model
 
     def forward(self, images: Tensor) -> Tensor:

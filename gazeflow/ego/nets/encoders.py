@@ -1,6 +1,7 @@
 """The built-in frozen encoders."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -18,6 +19,8 @@ class DinoV3(Pretrained, Encoder):
 
     model: TimmName = "vit_small_patch16_dinov3.lvd1689m"
     """Any of timm's vision transformers."""
+    depth: int | None = Field(default=None, ge=1, le=256)
+    """Stop after this many blocks. That is faster, and keeps more of where small things are."""
 
     def build(self, fresh: bool) -> "nn.Module":
         from gazeflow.ego.nets.encoder import TimmTokens
@@ -25,7 +28,11 @@ class DinoV3(Pretrained, Encoder):
 
         # At a fixed size, positions are computed once. A CUDA graph cannot copy them from the CPU on each pass.
         fixed = {"img_size": self.size, "dynamic_img_size": False}
-        return TimmTokens(create_timm(self.model, fresh and self.pretrained, self.weights, self.size, **fixed), self)
+        model = create_timm(self.model, fresh and self.pretrained, self.weights, self.size, **fixed)
+        return TimmTokens(model, self.size, self.depth)
+
+    def blocks(self, network: Any) -> "Sequence[nn.Module]":
+        return list(network.model.blocks)
 
 
 class DinoV2(DinoV3):

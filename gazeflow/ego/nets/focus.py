@@ -50,8 +50,9 @@ class CrossAttentionFocus(KeyValueLayer):
         self.to_key_value = nn.Sequential(nn.LayerNorm(shape.width), nn.Linear(shape.width, 2 * shape.width))
 
     def _focus(self, tokens: Tensor, keys: Tensor, values: Tensor, window: Window) -> Tensor:
-        query = self.query(tokens)
-        gathered = attend_across_frames(self.to_query(query), keys[:, :, 1:], values[:, :, 1:], self.heads, window)
+        query, first = self.query(tokens), keys.shape[1] - tokens.shape[1]
+        patches = keys[:, :, 1:], values[:, :, 1:]
+        gathered = attend_across_frames(self.to_query(query), *patches, self.heads, window, first, {})
         return _gated(tokens, query + self.out(gathered))
 
     def forward(self, tokens: Tensor, window: Window) -> Tensor:

@@ -1,6 +1,6 @@
 """The base class of the decoder's layers, and the mask as they see it."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -38,9 +38,16 @@ class Window(NamedTuple):
 class Layer(nn.Module):
     """Only `forward` is required. A layer can override `start` and `step` to stream without recomputing."""
 
+    forgets: ClassVar[bool] = False
+    """Whether nothing beyond `window.past` reaches its output, so that training need not give it more."""
+
     def forward(self, tokens: Tensor, window: Window) -> Tensor:
         """(B, T, N, C) to the same shape, reading other frames only as `window` allows."""
         raise NotImplementedError
+
+    def part(self, tokens: Tensor, window: Window, wanted: slice) -> Tensor:
+        """`forward`, for these frames alone. Override it to save the work on the others."""
+        return self(tokens, window)[:, wanted]
 
     def start(self, frame: Tensor, depth: int) -> list[Tensor]:
         """The state before any frame. `frame` is zeros of (B, N, C), and `depth` the furthest lag in reach."""

@@ -42,6 +42,17 @@ class Kl(EgoLossTerm):
         return kl_divergence(target, prediction)
 
 
+class Likelihood(EgoLossTerm):
+    """The student's negative log-likelihood at the true gaze's cell. The label's blur does not widen its peak."""
+
+    name = "likelihood"
+
+    def compute(self, windows: TrainingWindows) -> "Tensor":
+        x, y = (SIZE * windows.gaze.float()).round().clamp(0, SIZE - 1).long().unbind(-1)
+        logs = windows.student.raw["logits"].flatten(-2).log_softmax(-1)
+        return -logs.gather(-1, (y * SIZE + x)[..., None])[..., 0] / log(SIZE * SIZE)
+
+
 class Loss(Options):
     """The weights of three KL divergences, and any further terms."""
 
@@ -53,8 +64,12 @@ class Loss(Options):
     """The teacher against the label. Without it, nothing trains the weights that read the future."""
     direction: Direction = "prediction_first"
     """KL(prediction ‖ target), as GLC has it, gives sharp maps. The other way gives broad ones."""
-    burn_in: int = Field(default=4, ge=0, le=256)
-    """Unscored frames before each training window, so that training sees states as deep as a stream's."""
+    window: int | None = Field(default=None, ge=1, le=1024)
+    """The frames that one training window scores. The default is `decoder.context`. Longer ones cost less a frame."""
+    burn_in: int | None = Field(default=None, ge=0, le=1024)
+    """Unscored frames before each window. The default is as many as reach an answer in use, which under `glc` is 0."""
+    run_out: int | None = Field(default=None, ge=0, le=1024)
+    """Unscored frames after it, for the teacher. The default is all that reach its answer, or under `glc` a horizon."""
     terms: list[EgoLossTerm] = []
     """Added to those three, each with its `weight`."""
 

@@ -5,12 +5,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from gazeflow.ego.familiar import NOVELTY
+from gazeflow.ego.familiar import CEILING, NOVELTY
 from gazeflow.training.checkpoint import load_weights
 from gazeflow.training.novelty import Novelty, familiar_up_to
-
-CEILING = 10
-"""Far out, rounding grows with the distance, and would make runtimes disagree over a frame that all reject."""
 
 
 def pooled(tokens: Tensor) -> Tensor:

@@ -1,47 +1,72 @@
 """Future-privileged training: two passes through the same weights that differ only in the mask."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gazeflow.ego.contracts import HeadOutputs, TrainingWindows
 from gazeflow.ego.heatmaps import pooled_label_maps
 from gazeflow.ego.nets.decoder import Decoder, probabilities
 from gazeflow.ego.nets.losses import Loss, kl_divergence
+from gazeflow.ego.nets.signals import Signals, thumbnails
 from gazeflow.training.task import Task, Term, masked_term
 
 Sample = dict[str, np.ndarray]
 
 
-def padded_window(inputs: np.ndarray, gaze: np.ndarray, scored: np.ndarray, length: int, horizon: int) -> Sample:
-    """A training sample of `length` frames for the student and `horizon` more for the teacher, from at most as many.
+class Span(NamedTuple):
+    """A training window's frames: unscored ones, scored ones, and unscored ones for the teacher."""
+
+    burn_in: int
+    scored: int
+    run_out: int
+
+
+def padded_window(
+    inputs: np.ndarray,
+    gaze: np.ndarray,
+    scored: np.ndarray,
+    span: Span,
+    missing: int = 0,
+    signals: Sample | None = None,
+) -> Sample:
+    """A training sample, from frames that may lack the span's first `missing` ones, and any number of its last.
 
     `gaze` is (T, 2), or (T, viewers, 2) with NaN for a viewer without gaze.
     """
 
-    def padded(array: np.ndarray, frames: int) -> np.ndarray:
-        array = array[:frames]
-        return np.pad(array, [(0, frames - len(array))] + [(0, 0)] * (array.ndim - 1)) if len(array) < frames else array
+    def padded(array: np.ndarray) -> np.ndarray:
+        array = array[: sum(span) - missing]
+        after = sum(span) - missing - len(array)
+        return np.pad(array, [(missing, after)] + [(0, 0)] * (array.ndim - 1)) if missing or after else array
 
-    gaze = padded(gaze.reshape(len(gaze), -1, 2), length)
-    first = gaze[np.arange(length), np.isfinite(gaze).all(-1).argmax(1)]
+    own = slice(span.burn_in, span.burn_in + span.scored)
+    gaze = padded(gaze.reshape(len(gaze), -1, 2))[own]
+    first = gaze[np.arange(span.scored), np.isfinite(gaze).all(-1).argmax(1)]
     return {
-        "inputs": padded(inputs, length + horizon),
-        "present": padded(np.ones(len(inputs), bool), length + horizon),
+        "inputs": padded(inputs),
+        "present": padded(np.ones(len(inputs), bool)),
         "label": pooled_label_maps(gaze),
         "gaze": np.nan_to_num(first).astype(np.float32),
-        "scored": padded(scored, length),
+        "scored": padded(scored)[own],
+        **{f"signal_{name}": padded(values) for name, values in (signals or {}).items()},
     }
 
 
-class EgoTask(Task):
-    """`window` loads a sample, and `held_out` the validation samples, in batches.
+class Encoding(NamedTuple):
+    """The encoder, for samples that are pixels and not cached features."""
 
-    `encode` is the frozen encoder, if the samples are pixels and not cached features.
-    """
+    network: nn.Module
+    trained: Sequence[nn.Module] = ()
+    lr_share: float = 1.0
+
+
+class EgoTask(Task):
+    """`window` loads a sample, and `held_out` the validation samples, in batches."""
 
     def __init__(
         self,
@@ -49,36 +74,46 @@ class EgoTask(Task):
         loss: Loss,
         samples: int,
         window: Callable[[int, np.random.Generator], Sample],
-        encode: Callable[[Tensor], Tensor] | None = None,
+        encoding: Encoding | None = None,
         held_out: Callable[[], Iterable[list[Sample]]] = list,
+        burn_in: int = 0,
     ) -> None:
         super().__init__()
         self.decoder, self.samples, self.window, self.held_out = decoder, samples, window, held_out
-        self.looks_ahead = any(reach.future for reach in decoder.reaches)
+        self.looks_ahead, self.burn_in = any(reach.future for reach in decoder.reaches), burn_in
         self.terms = loss.all_terms(self.looks_ahead)
-        # In a tuple, so that its weights stay out of checkpoints and out of DDP.
-        self.encoders = (encode,) if encode else ()
+        self.encoding = encoding
+        """A tuple, which keeps the frozen weights out of checkpoints and out of DDP."""
+        self.encoder_blocks = nn.ModuleList(encoding.trained if encoding else []).requires_grad_(True)
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         return self.window(index, rng)
 
-    def _tokens(self, inputs: Tensor) -> Tensor:
-        for encode in self.encoders:
-            with torch.no_grad():
-                inputs = encode(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+    def lr_scale(self, parameter_name: str) -> float:
+        return self.encoding.lr_share if self.encoding and parameter_name.startswith("encoder_blocks") else 1.0
+
+    def _tokens(self, batch: SimpleNamespace) -> tuple[Tensor, Signals]:
+        signals = {name.removeprefix("signal_"): each for name, each in vars(batch).items() if "signal_" in name}
+        inputs = batch.inputs
+        if self.encoding:
+            frames = inputs.flatten(0, 1)
+            if self.decoder.early:
+                signals["pixels"] = thumbnails(frames).unflatten(0, inputs.shape[:2])
+            inputs = self.encoding.network.to(frames.device)(frames).unflatten(0, inputs.shape[:2])
         tokens = self.decoder.embed(inputs)
         if torch.is_autocast_enabled(tokens.device.type):
-            return tokens.to(torch.get_autocast_dtype(tokens.device.type))
-        return tokens
+            tokens = tokens.to(torch.get_autocast_dtype(tokens.device.type))
+        return self.decoder.with_pixels(tokens, batch.present, signals), signals
 
-    def _pass(self, tokens: Tensor, present: Tensor, length: int, teacher: bool) -> HeadOutputs:
-        raw = {name: output[:, :length] for name, output in self.decoder.decode(tokens, present, teacher).items()}
+    def _pass(self, batch: SimpleNamespace, tokens: Tensor, signals: Signals, teacher: bool) -> HeadOutputs:
+        scored = slice(self.burn_in, self.burn_in + batch.scored.shape[1])
+        raw = self.decoder.decode(tokens, batch.present, teacher, signals, scored)
         return HeadOutputs(probabilities(raw["logits"]), raw)
 
     def forward(self, batch: SimpleNamespace) -> dict[str, Term]:
-        tokens, length = self._tokens(batch.inputs), batch.scored.shape[1]
-        student = self._pass(tokens[:, :length], batch.present[:, :length], length, teacher=False)
-        teacher = self._pass(tokens, batch.present, length, teacher=True) if self.looks_ahead else student
+        tokens, signals = self._tokens(batch)
+        student = self._pass(batch, tokens, signals, teacher=False)
+        teacher = self._pass(batch, tokens, signals, teacher=True) if self.looks_ahead else student
         windows, terms = TrainingWindows(student, teacher, batch.label, batch.gaze, batch.scored), {}
         for name, term in self.terms.items():
             values = term.compute(windows)
@@ -88,13 +123,11 @@ class EgoTask(Task):
 
     def validate(self) -> dict[str, float]:
         """KL(student ‖ label), whatever the loss is, so that the curves of all variants can be compared."""
-        total, count = 0.0, 0
+        total, count, device = 0.0, 0, self.decoder.position.device
         for samples in self.held_out():
-            inputs, present, label, scored = (
-                torch.from_numpy(np.stack([sample[name] for sample in samples])).to(self.decoder.position.device)
-                for name in ("inputs", "present", "label", "scored")
-            )
-            student = self._pass(self._tokens(inputs), present, scored.shape[1], teacher=False)
-            total += float(kl_divergence(student.heatmaps, label)[scored].sum())
-            count += int(scored.sum())
+            stacked = {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
+            batch = SimpleNamespace(**{name: torch.from_numpy(each).to(device) for name, each in stacked.items()})
+            student = self._pass(batch, *self._tokens(batch), teacher=False)
+            total += float(kl_divergence(student.heatmaps, batch.label)[batch.scored].sum())
+            count += int(batch.scored.sum())
         return {"val_kl": total / count} if count else {}

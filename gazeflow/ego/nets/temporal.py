@@ -1,15 +1,15 @@
 """The temporal blocks."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from gazeflow.ego.contracts import Shape
-from gazeflow.ego.nets.attention import Projections, attend, attend_across_frames, mlp, remember
+from gazeflow.ego.nets.attention import NEVER, Projections, attend, attend_across_frames, mlp, remember
 from gazeflow.ego.nets.layer import Layer, Window, history
 
 _DISTINCT_LAGS = 32
-_NEVER = -1e4
-"""Added to a masked score. It is finite in half precision, and its exponential is exactly 0."""
 
 
 class SpatialLayer(Layer):
@@ -29,6 +29,8 @@ class SpatialLayer(Layer):
 class KeyValueLayer(Layer):
     """A layer that streams from cached keys and values."""
 
+    forgets = True
+
     def start(self, frame: Tensor, depth: int) -> list[Tensor]:
         return [history(frame, depth), history(frame, depth)] if depth else []
 
@@ -45,16 +47,20 @@ class DividedLayer(KeyValueLayer):
         """(B, T, T, heads)."""
         frames = torch.arange(window.present.shape[1], device=window.present.device)
         lag = (frames[:, None] - frames).clamp(-_DISTINCT_LAGS, _DISTINCT_LAGS)
-        return torch.where(window.allowed()[..., None], self.lag_bias[lag + _DISTINCT_LAGS], _NEVER)
+        return torch.where(window.allowed()[..., None], self.lag_bias[lag + _DISTINCT_LAGS], NEVER)
 
     def forward(self, tokens: Tensor, window: Window) -> Tensor:
         """(B, T, N, C) to the same."""
+        return self.part(tokens, window, slice(None))
+
+    def part(self, tokens: Tensor, window: Window, wanted: slice) -> Tensor:
         query, key, value = (
             each.unflatten(3, (self.time.heads, -1)).permute(0, 2, 3, 1, 4) for each in self.time(tokens)
         )
-        scores = query @ key.mT * query.shape[-1] ** -0.5 + self._bias(window).permute(0, 3, 1, 2)[:, None]
+        bias = self._bias(window)[:, wanted].permute(0, 3, 1, 2)[:, None]
+        scores = query[..., wanted, :] @ key.mT * query.shape[-1] ** -0.5 + bias
         mixed = (scores.softmax(-1).to(value.dtype) @ value).permute(0, 3, 1, 2, 4).flatten(3)
-        return self.space(tokens + self.time.out(mixed), window)
+        return self.space(tokens[:, wanted] + self.time.out(mixed), window)
 
     def step(self, frame: Tensor, state: list[Tensor], window: Window) -> tuple[Tensor, list[Tensor]]:
         query, key, value = self.time(frame)
@@ -66,23 +72,40 @@ class DividedLayer(KeyValueLayer):
 
 
 class JointLayer(KeyValueLayer):
-    def __init__(self, shape: Shape) -> None:
+    own_place: Tensor | None
+
+    def __init__(self, shape: Shape, same_place: bool) -> None:
         super().__init__()
         self.attention, self.mlp = Projections(shape), mlp(shape.width)
+        # Such a head starts with 95% of its attention on a token's own place.
+        bonus = math.log(20 * shape.grid**2) * (torch.arange(shape.heads) % 2 == 0)
+        self.register_buffer("own_place", bonus if same_place else None)
 
-    def _mix(self, tokens: Tensor, query: Tensor, keys: Tensor, values: Tensor, window: Window) -> Tensor:
-        tokens = tokens + self.attention.out(attend_across_frames(query, keys, values, self.attention.heads, window))
+    def _bias(self, tokens: Tensor, window: Window) -> dict[int, Tensor]:
+        """For each lag, (heads, N, N)."""
+        if self.own_place is None:
+            return {}
+        places = self.own_place[:, None, None] * torch.eye(tokens.shape[2], device=tokens.device)
+        slopes = 2.0 ** -torch.arange(len(places), device=tokens.device)[:, None, None]
+        return {lag: places - abs(lag) * slopes for lag in window.lags}
+
+    def _mix(self, tokens: Tensor, query: Tensor, keys: Tensor, values: Tensor, window: Window, first: int) -> Tensor:
+        heads, bias = self.attention.heads, self._bias(tokens, window)
+        tokens = tokens + self.attention.out(attend_across_frames(query, keys, values, heads, window, first, bias))
         return tokens + self.mlp(tokens)
 
     def forward(self, tokens: Tensor, window: Window) -> Tensor:
         """(B, T, N, C) to the same."""
+        return self.part(tokens, window, slice(0, None))
+
+    def part(self, tokens: Tensor, window: Window, wanted: slice) -> Tensor:
         query, key, value = self.attention(tokens)
-        return self._mix(tokens, query, key, value, window)
+        return self._mix(tokens[:, wanted], query[:, wanted], key, value, window, wanted.start)
 
     def step(self, frame: Tensor, state: list[Tensor], window: Window) -> tuple[Tensor, list[Tensor]]:
         query, key, value = self.attention(frame)
         (keys, values), state = remember(state, key, value)
-        return self._mix(frame[:, None], query[:, None], keys, values, window)[:, 0], state
+        return self._mix(frame[:, None], query[:, None], keys, values, window, keys.shape[1] - 1)[:, 0], state
 
 
 class GruLayer(Layer):
@@ -101,12 +124,15 @@ class GruLayer(Layer):
 
     def forward(self, tokens: Tensor, window: Window) -> Tensor:
         """(B, T, N, C) to the same. The teacher fuses frame t with the state at t + H, or at the last frame."""
+        return self.part(tokens, window, slice(None))
+
+    def part(self, tokens: Tensor, window: Window, wanted: slice) -> Tensor:
         state, states = torch.zeros_like(tokens[:, 0]), []
         for given, present in zip(self.from_input(tokens).unbind(1), window.present.unbind(1), strict=True):
             state = torch.where(present[:, None, None], self._cell(given, state), state)
             states.append(state)
         ahead = torch.stack([states[min(now + window.future, len(states) - 1)] for now in range(len(states))], 1)
-        return self.space(tokens + self.out(ahead), window)
+        return self.space(tokens[:, wanted] + self.out(ahead[:, wanted]), window)
 
     def start(self, frame: Tensor, depth: int) -> list[Tensor]:
         return [frame.clone()]

@@ -47,6 +47,13 @@ class EgoPredictor(Predictor):
     def settle(self, source: Source, request: Request) -> Request:
         if self.stored.generated_data:
             warn("This model was trained on generated video. Expect poor results on real video.")
+        if self.stored.takes_gaze:
+            warn(
+                "This model takes measured gaze, and answers from pixels alone without it. Give it to a stream, as "
+                "`step(frame, time, gaze)`, or run `gazeflow evaluate` on a table of recordings."
+            )
+        if self.stored.lead_s:
+            say(f"Each row's gaze is for {1000 * self.stored.lead_s:.0f} ms after its frame.")
         return request
 
     def answerer(self, source: Source, request: Request) -> Callable[[Frame], list[Sample]]:

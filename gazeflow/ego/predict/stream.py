@@ -10,7 +10,8 @@ import numpy as np
 
 from gazeflow.ego.familiar import EGO_COLUMNS, flags
 from gazeflow.ego.heatmaps import gaze_points
-from gazeflow.ego.inputs.framing import out_of, region, view
+from gazeflow.ego.inputs.framing import into, out_of, region, view
+from gazeflow.ego.inputs.measured import as_signal, frames_before, gaze_of, memory_s
 from gazeflow.ego.settings import EgoModel
 from gazeflow.errors import InputError, RunError
 from gazeflow.media.images import require_rgb
@@ -19,6 +20,7 @@ from gazeflow.runtimes.engines import Engine
 
 MAX_STATES = 64
 _FORGET_AFTER_STRIDES = 8
+_SURELY_PIXELS = 20
 
 
 @dataclass
@@ -60,9 +62,9 @@ def _settle(samples: list[Sample]) -> None:
         gaze.settled = True
 
 
-def advance(network: Engine, pixels: np.ndarray, state: list[Any]) -> tuple[np.ndarray, float | None, list[Any]]:
+def advance(network: Engine, given: list[np.ndarray], state: list[Any]) -> tuple[np.ndarray, float | None, list[Any]]:
     """One frame's heatmap (1, 64, 64), its novelty if the model has one, and the next state."""
-    outputs = network(pixels, *state)
+    outputs = network(*given, *state)
     heatmap, *novelty = network.numpy(outputs[: -len(state)])
     return heatmap, novelty[0].item() if novelty else None, outputs[-len(state) :]
 
@@ -82,24 +84,32 @@ class EgoStream:
         _settle(self._pipeline.finish())
         self._states: deque[tuple[float, list[Any]]] = deque()
         self._times: deque[float] = deque(maxlen=8)
+        self._measured: deque[tuple[float, np.ndarray]] = deque()
 
-    def step(self, frame: np.ndarray, time_s: float) -> EgoGaze:
-        """Take an upright uint8 RGB frame and its time in seconds."""
-        sample = self.sample(frame, time_s)
+    def step(self, frame: np.ndarray, time_s: float, gaze: Sequence[float] | None = None) -> EgoGaze:
+        """Take an upright uint8 RGB frame and its time in seconds.
+
+        For a model with the input `gaze`, give the tracker's (x, y) at that time, in 0..1, or None if it has none.
+        """
+        sample = self.sample(frame, time_s, gaze)
         _settle(self._pipeline.push([sample], time_s))
         return sample.seen
 
-    def sample(self, frame: np.ndarray, time_s: float) -> Sample:
+    def sample(self, frame: np.ndarray, time_s: float, measured: Sequence[float] | None = None) -> Sample:
         """The network's answer, before any stage."""
         frame = require_rgb(frame)
         if not isfinite(time_s) or (self._times and time_s < self._times[-1]):
             raise InputError(
                 f"The frame's time, {time_s} s, is before the last one. Call reset() to start another video."
             )
-        self._times.append(time_s)
         part = region(self.stored.framing, frame.shape[1], frame.shape[0])
-        pixels = np.ascontiguousarray(view(frame, part, self.stored.size)[None])
-        heatmaps, novelty, state = advance(self.network, pixels, self._state_before(time_s))
+        given = [np.ascontiguousarray(view(frame, part, self.stored.size)[None])]
+        if self.stored.takes_gaze:
+            given.append(self._recent_gaze(measured, time_s, part))
+        elif measured is not None:
+            raise InputError("This model takes no measured gaze. Train one with `inputs: [gaze]`.")
+        self._times.append(time_s)
+        heatmaps, novelty, state = advance(self.network, given, self._state_before(time_s))
         if not (np.isfinite(heatmaps).all() and heatmaps.max() > 0):
             raise RunError(
                 f"The model's heatmap at {time_s:.2f} s is not finite. Try the float32 runtime. If that fails too, "
@@ -111,6 +121,17 @@ class EgoStream:
         x, y = out_of(part, points[0]).tolist()
         gaze = EgoGaze(x, y, min(float(confidence[0]), 1.0), heatmaps[0], part.tolist(), **flags(novelty))
         return Sample({name: getattr(gaze, name) for name in EGO_COLUMNS}, time_s, seen=gaze)
+
+    def _recent_gaze(self, measured: Sequence[float] | None, time_s: float, part: np.ndarray) -> np.ndarray:
+        xy = np.full(2, np.nan) if measured is None else np.asarray(measured, float)
+        if xy.shape != (2,) or (np.abs(xy) > _SURELY_PIXELS).any():
+            raise InputError(f"The measured gaze must be (x, y) in 0..1 from the frame's top left, and is {measured}")
+        inside = ((xy >= 0) & (xy <= 1)).all()
+        self._measured.append((time_s, into(part, xy).clip(0, 1) if inside else xy * np.nan))
+        while self._measured[0][0] < time_s - memory_s(self.stored):
+            self._measured.popleft()
+        times, points = map(np.array, zip(*self._measured, strict=True))
+        return as_signal(gaze_of(points, frames_before(times, np.array([len(times) - 1]), self.stored)))
 
     def _state_before(self, time_s: float) -> list[Any]:
         stride, states = self.stored.stride_s, self._states

@@ -10,6 +10,7 @@ from gazeflow.data.store import RowWriter
 from gazeflow.ego.contracts import Encoder
 from gazeflow.ego.inputs.decoding import decoded
 from gazeflow.ego.inputs.footage import Videos
+from gazeflow.ego.nets import signals
 from gazeflow.ego.nets.encoder import WEIGHTS, FrozenEncoder
 from gazeflow.progress import bar
 from gazeflow.threads import read_ahead
@@ -34,6 +35,13 @@ def encoder_shape(weights: Path) -> dict[str, int]:
 
 def as_cached(tokens: torch.Tensor) -> torch.Tensor:
     return tokens.clamp(-6e4, 6e4).half()
+
+
+def thumbnails(out: Path, frames: Path, size: int) -> None:
+    with RowWriter(out / "thumbnails.npy", signals.SHAPES["pixels"], np.float16) as store:
+        for pixels, _ in decoded(Videos(frames), size, 64):
+            for thumbnail in signals.thumbnails(torch.from_numpy(pixels)).half().numpy():
+                store.append(thumbnail)
 
 
 def features(out: Path, frames: Path, weights: Path, encoder: Encoder, compute: Compute) -> dict[str, str]:

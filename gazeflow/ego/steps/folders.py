@@ -18,6 +18,7 @@ class Part(NamedTuple, Generic[T]):
     frames: T
     labels: T
     features: T | None
+    thumbnails: T | None = None
 
 
 class Weights(NamedTuple, Generic[T]):

@@ -145,6 +145,7 @@ def _read(
             "x": xy[:, 0],
             "y": xy[:, 1],
             "valid": ((xy >= 0) & (xy <= 1)).all(1),
+            "sample_time": np.append(gaze.time_s, np.nan)[sample],
             "subset": pl.Series(subset, dtype=pl.String),
         }
     )

@@ -54,22 +54,24 @@ class _Runner:
         """A batch of frames at a time.
 
         The student is streamed, exactly as in use. The teacher sees each piece with all the past and future that
-        its masks reach, which is exact for attention and cuts a GRU's memory there.
+        its masks reach, which is exact for attention and cuts a recurrent memory there.
         """
-        behind, ahead = sum(self.decoder.depths), sum(reach.future for reach in self.decoder.reaches)
+        behind, ahead = self.decoder.architecture.past, self.decoder.architecture.future
         state = self.decoder.start()
         for start in range(0, sequence.height, self.batch):
             first, stop = (
                 (max(start - behind, 0), start + self.batch + ahead) if teacher else (start, start + self.batch)
             )
-            features, readable = self.tokens.read(sequence[first:stop])
+            features, signals, readable = self.tokens.read(sequence[first:stop])
             own, streamed = slice(start - first, start - first + self.batch), []
-            for frame in features[own]:
-                logits, state = self.decoder.step(frame[None], state)
+            for now in range(len(features))[own]:
+                given = {name: each[now, None] for name, each in signals.items()}
+                logits, state = self.decoder.step(features[now, None], state, given)
                 streamed.append(logits)
             outputs = [torch.cat(streamed)]
             if teacher:
-                outputs.append(self.decoder(features[None], teacher=True)[0, own])
+                given = {name: each[None] for name, each in signals.items()}
+                outputs.append(self.decoder(features[None], teacher=True, signals=given, wanted=own)[0])
             novelty = self.novelty(features[own].float()).tolist() if self.novelty else [None] * len(streamed)
             yield _Piece(sequence[start : start + self.batch], readable[own], novelty, outputs)
 

@@ -9,13 +9,15 @@ import polars as pl
 from gazeflow.data.skips import Skips
 from gazeflow.ego.camera import VIEW
 from gazeflow.ego.evaluate.reference import Prior
+from gazeflow.ego.evaluate.staying import fitted_drift
+from gazeflow.ego.inputs.footage import measured_gaze
 from gazeflow.ego.options import Timing
 from gazeflow.ego.steps.index import read_recordings
 from gazeflow.ego.steps.select import read_selection
 
 
-def frames(out: Path, index: Path, select: Path, split: str, every_frame: bool) -> None:
-    """The frames to encode, and nothing of their labels."""
+def frames(out: Path, index: Path, select: Path, split: str | None, every_frame: bool) -> None:
+    """The frames to encode, of one split or of all, and nothing of their labels."""
     slots = read_selection(select, split, every_frame).unique("slot").sort("slot")
     videos = read_recordings(index).select("recording", "video", "fingerprint")
     table = slots.select(pl.col("clip").alias("recording"), "frame", "pts").join(
@@ -25,19 +27,21 @@ def frames(out: Path, index: Path, select: Path, split: str, every_frame: bool) 
     for generated in (video for video in table["video"].unique() if not Path(video).is_absolute()):
         (out / generated).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(index / generated, out / generated)
+    Timing.load(select).changed(lead_s=0.0).save(out)
+
+
+def labels(out: Path, select: Path, split: str, every_frame: bool, among_all: bool) -> None:
+    """With `among_all`, the slots are those of every split's frames together."""
+    gaze = pl.when("valid").then(pl.col("x", "y")).otherwise(np.nan)
+    table = read_selection(select, None if among_all else split, every_frame).filter(split=split)
+    table.select("sequence", "slot", "valid", gaze, "measured", *VIEW).rechunk().write_parquet(out / "labels.parquet")
     Timing.load(select).save(out)
 
 
-def labels(out: Path, select: Path, split: str, every_frame: bool) -> None:
-    gaze = pl.when("valid").then(pl.col("x", "y")).otherwise(np.nan)
-    table = read_selection(select, split, every_frame).select("sequence", "slot", "valid", gaze, *VIEW)
-    table.rechunk().write_parquet(out / "labels.parquet")
-
-
 def prior(out: Path, labels: Path) -> None:
-    Prior.of(pl.read_parquet(labels / "labels.parquet", glob=False).filter("valid").select("x", "y").to_numpy()).save(
-        out
-    )
+    table = pl.read_parquet(labels / "labels.parquet", glob=False).filter("valid")
+    gaze = table.select("x", "y").to_numpy()
+    Prior.of(gaze, fitted_drift(gaze, measured_gaze(table))).save(out)
 
 
 def decodable(out: Path, frames: Path, features: Path, max_skipped: float) -> None:

@@ -34,6 +34,6 @@ def _sample(tokens: Tokens) -> torch.Tensor:
     table, pieces = tokens.footage.table, []
     for sequence in table.gather_every(ceil(table.height / _MOST_FRAMES)).partition_by("sequence", maintain_order=True):
         for frames in sequence.iter_slices(tokens.batch):
-            features, readable = tokens.read(frames)
+            features, _, readable = tokens.read(frames)
             pieces.append(pooled(features.float()).cpu()[torch.from_numpy(readable)])
     return torch.cat(pieces)

@@ -13,10 +13,12 @@ from gazeflow.ego.evaluate.metrics import F1, Confidence
 from gazeflow.ego.evaluate.reference import PRIOR, VALIDATION
 from gazeflow.ego.evaluate.tally import Tally, summarise
 from gazeflow.ego.familiar import NOVELTY, flags
-from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.inputs.footage import Footage, measured_gaze
+from gazeflow.ego.inputs.measured import as_signal
 from gazeflow.ego.nets import decoder as decoders
 from gazeflow.ego.nets import encoder as encoders
 from gazeflow.ego.nets.architecture import Architecture
+from gazeflow.ego.nets.signals import SHAPES
 from gazeflow.ego.predict.stored import deployable
 from gazeflow.ego.predict.stream import advance
 from gazeflow.ego.settings import EgoModel
@@ -61,7 +63,7 @@ def runtimes(
         state_shapes=[list(tensor.shape) for tensor in state],
         generated_data=generated,
         method=method,
-        **dict(held_out.videos.timing),
+        **dict(held_out.timing),
     )
     (out / "model.json").write_text(stored.model_dump_json(indent=1))
     shutil.copyfile(weights.decoder / decoders.WEIGHTS, out / decoders.WEIGHTS)
@@ -78,8 +80,9 @@ def runtimes(
         for sequence in sequences:
             pixels, readable = held_out.read(sequence, size)
             state, heatmaps = stored.blank_state(), []
-            for frame in pixels:
-                heatmap, distance, state = advance(engine, frame[None], state)
+            for frame, gaze in zip(pixels, as_signal(measured_gaze(sequence)), strict=True):
+                given = [frame[None], gaze[None]] if stored.takes_gaze else [frame[None]]
+                heatmap, distance, state = advance(engine, given, state)
                 heatmaps.append(heatmap)
                 rejected.append(flags(distance)["rejected"])
             scored = sequence["valid"].to_numpy() & readable
@@ -114,4 +117,5 @@ def cost(out: Path, weights: Path, architecture: Architecture, compute: Compute)
     device, shape = choose_device(compute.device), encoder_shape(weights)
     decoder = decoders.Decoder(architecture, **shape).eval().to(device)
     frame, state = torch.zeros(1, 1 + shape["grid"] ** 2, shape["features"], device=device), decoder.start()
-    return write_cost(out, decoder, lambda: decoder.step(frame, state), device)
+    signals = {name: torch.zeros(1, *SHAPES[name], device=device) for name in architecture.reads}
+    return write_cost(out, decoder, lambda: decoder.step(frame, state, signals), device)

@@ -13,6 +13,7 @@ from gazeflow.ego.camera import VIEW, angle_deg
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.evaluate.agreement import OTHER_VIEWERS, agreement
 from gazeflow.ego.evaluate.reference import Prior, save_means
+from gazeflow.ego.evaluate.staying import STAYS, staying
 from gazeflow.ego.evaluate.tally import Measured, Tally, save_arrays
 from gazeflow.ego.familiar import EGO_COLUMNS, FLAGS
 from gazeflow.ego.steps.select import read_selection
@@ -31,18 +32,21 @@ def points(
     split: str,
     metrics: list[EgoMetric],
     stages: list[Stage],
+    among_all: bool,
+    given_gaze: bool,
 ) -> None:
     """Writes each method's rows in the frame's coordinates, its measurements, and their means.
 
     The first of `measures` is of the deployed decoder.
     """
-    frames, constant = read_selection(select, split).with_row_index("row"), Prior.load(prior)
+    frames = read_selection(select, None if among_all else split).filter(split=split).with_row_index("row")
+    constant = Prior.load(prior)
     of_points = [metric for metric in metrics if metric.of_points]
     tables, measured = [], {}
     for folder in measures:
         methods = pl.read_parquet(folder / "points.parquet", glob=False).partition_by("method", maintain_order=True)
         for place, own in enumerate(methods):
-            table = _staged(_in_frame(frames.hstack(own)), stages).with_columns(
+            table = _staged(_in_frame(frames.drop("measured").hstack(own)), stages).with_columns(
                 valid=pl.col("valid") & pl.col("readable")
             )
             predicted, gaze = as_seen(table, "pred_x", "pred_y"), as_seen(table, "x", "y")
@@ -55,7 +59,10 @@ def points(
             measured.setdefault("teacher", measured["student"])
     valid = frames[tables[0].filter("valid")["row"]]
     if constant:
-        measured |= {name: _constant(each, valid, metrics, constant) for name, each in constant._asdict().items()}
+        measured["mean_gaze"] = _constant(constant.mean_gaze, valid, metrics, constant)
+        measured["mean_map"] = _constant(constant.mean_map, valid, metrics, constant)
+    if constant and given_gaze:
+        measured[STAYS] = staying(valid, metrics, constant)
     if agreed := agreement(valid, metrics, constant.mean_map if constant else None):
         measured[OTHER_VIEWERS] = agreed
     pl.concat(tables).fill_nan(None).write_parquet(out / "points.parquet")

@@ -10,7 +10,7 @@ from gazeflow.data.skips import Skips
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.evaluate.agreement import OTHER_VIEWERS, with_others
 from gazeflow.ego.evaluate.reference import Means
-from gazeflow.ego.evaluate.tally import Measured, scorable, score
+from gazeflow.ego.evaluate.tally import Folds, Measured, scorable, score
 from gazeflow.ego.steps.folders import Scored
 from gazeflow.ego.steps.narrow import lost_frames
 from gazeflow.ego.steps.points import read_points
@@ -42,29 +42,24 @@ class Pooled:
         for subset in [] if self.scope.validation else sorted(frames["subset"].drop_nulls().unique()):
             yield Scope(dataset=self.scope.dataset, subset=subset), frames["subset"].eq_missing(subset).to_numpy()
 
-    def scores(self, method: str, metrics: list[EgoMetric], means: Means, resamples: int) -> Iterator[Score]:
+    def scores(self, method: str, metrics: list[EgoMetric], means: Sequence[Means], resamples: int) -> Iterator[Score]:
+        """`means` are of each fold's validation data."""
         if method not in self.measured:
             return
-        frames, validation = self.deployed, means.get(method, {})
+        frames, validations = self.deployed, [fold.get(method, {}) for fold in means]
         if method == OTHER_VIEWERS:
             frames = pl.concat(map(with_others, frames.partition_by("fold", maintain_order=True)))
             # The validation videos may each have had one viewer.
-            metrics = scorable(metrics, self.measured[method], validation)
+            for number in frames["fold"].unique():
+                metrics = scorable(metrics, self.measured[method], validations[number])
         groups = frames["group"].to_numpy().astype(str)
         # With their labels, since two data sets may name their recordings alike.
         named = pl.format("{} {} {}", "recording", "frame", pl.col("x").round(3))
         samples = frames.select(named).to_series().to_numpy().astype(str)
         for scope, rows in self._scopes(frames):
             chosen = {name: array[rows] for name, array in self.measured[method].items()}
-            yield from score(method, metrics, chosen, validation, groups[rows], resamples, scope, samples[rows])
-
-
-def mean_of(folds: Sequence[Means]) -> Means:
-    """The folds' validation means, each fold counting alike."""
-    return {
-        method: {name: np.mean([each[name] for each in own], 0) for name in own[0]}
-        for method, own in _by_method(folds).items()
-    }
+            folds = Folds(validations, frames["fold"].to_numpy()[rows])
+            yield from score(method, metrics, chosen, folds, groups[rows], resamples, scope, samples[rows])
 
 
 def _by_method(folds: Sequence[Means]) -> dict[str, list[Measured]]:

@@ -14,6 +14,7 @@ from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.evaluate.agreement import OTHER_VIEWERS
 from gazeflow.ego.evaluate.labels import LABELS, label
 from gazeflow.ego.evaluate.reference import Prior, load_means
+from gazeflow.ego.evaluate.staying import STAYS
 from gazeflow.ego.evaluate.tally import scorable
 from gazeflow.ego.familiar import FLAGS
 from gazeflow.ego.heatmaps import gaze_points
@@ -23,7 +24,7 @@ from gazeflow.ego.steps.folders import Learning, Scored, Selection
 from gazeflow.ego.steps.index import read_checks
 from gazeflow.ego.steps.narrow import lost_frames
 from gazeflow.ego.steps.points import ADDED, as_seen
-from gazeflow.ego.steps.pooled import Pooled, mean_of
+from gazeflow.ego.steps.pooled import Pooled
 from gazeflow.errors import InputError
 from gazeflow.evaluate.scores import Scope, too_few, write_scores
 from gazeflow.media.draw import TRUE, sheet
@@ -39,6 +40,10 @@ _METHODS = (
     "The student is the causal model, scored as it is streamed. The teacher has the same weights and sees the "
     "future, so it cannot be deployed; with no look-ahead it is the student. The mean gaze is one label at the mean "
     "training gaze, and the mean map the mean of all training labels."
+)
+_STAYS = (
+    " Gaze stays where it was answers with the last measured gaze that the model was given, and with a map around it "
+    "whose spread is fitted to the training data."
 )
 _OTHER_VIEWERS = (
     " Other viewers is the pooled label map of everyone else who watched the same frame. It shows how far the viewers "
@@ -59,8 +64,8 @@ def results(
     parts = [Pooled(folders, Scope(dataset=name), datasets[name].max_skipped) for name, folders in tests.items()]
     validations = [fold.validation for fold in folds if fold.validation]
     held_out = [Pooled(validations, Scope(validation=True), datasets[""].max_skipped)] if validations else []
-    means, first = mean_of([load_means(fold.means, metrics) for fold in folds]), parts[0]
-    usable = scorable(metrics, first.measured[first.method], means.get(first.method, {}))
+    means, first = [load_means(fold.means, metrics) for fold in folds], parts[0]
+    usable = scorable(metrics, first.measured[first.method], means[0].get(first.method, {}))
     if not usable:
         raise InputError("metrics: each of these needs more of the training data than this model stores")
     methods = list(dict.fromkeys(method for part in parts for method in part.measured))
@@ -72,7 +77,7 @@ def results(
     notes += [note for part in parts for note in _unfamiliar(part) + _view_note(part)]
     if len(folds) > 1:
         notes.append(
-            f"Results are pooled over {len(folds)} folds, and thresholds and temperatures are chosen on all their "
+            f"Results are pooled over {len(folds)} folds, and each chooses thresholds and temperatures on its own "
             "validation data. The stored model, the heatmaps and the curves are the first fold's."
         )
     if left_out := [metric.name for metric in metrics if metric not in usable]:
@@ -90,7 +95,9 @@ def results(
     error, doubt = first.deployed["error"].to_numpy(), 1 - first.deployed["confidence"].to_numpy()
     curve = sparsification_plot(LABELS.get(first.method, first.method), error, doubt, "°")
     sections = [
-        Section("What the methods are", _METHODS + (_OTHER_VIEWERS if OTHER_VIEWERS in methods else "")),
+        Section(
+            "What the methods are", _METHODS + _STAYS * (STAYS in methods) + _OTHER_VIEWERS * (OTHER_VIEWERS in methods)
+        ),
         _heatmap_section(first),
         Section("Confidence", "The gaze point's error as the least confident frames are dropped.", images=[curve]),
     ]

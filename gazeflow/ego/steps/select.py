@@ -12,6 +12,7 @@ from gazeflow.ego.camera import VIEW
 from gazeflow.ego.datasets.align import nearest
 from gazeflow.ego.datasets.contract import VideoDataset
 from gazeflow.ego.inputs.framing import into, region
+from gazeflow.ego.inputs.measured import frames_ahead, frames_before, gaze_of
 from gazeflow.ego.options import Frames, Timing
 from gazeflow.ego.steps.index import read_checks, read_frames, read_recordings
 from gazeflow.ego.steps.split import (
@@ -33,7 +34,14 @@ _GLC_FRAMES, _GLC_STRIDE = 8, 8
 
 
 def select(
-    out: Path, index: Path, start: Path | None, dataset: VideoDataset, rule: Split, frames: Frames, every_frame: bool
+    out: Path,
+    index: Path,
+    start: Path | None,
+    dataset: VideoDataset,
+    rule: Split,
+    frames: Frames,
+    lead: float,
+    every_frame: bool,
 ) -> None:
     """For the data that is trained on. `every_frame` adds the frames between those that are scored, for stages."""
     recordings = _usable(index, dataset)
@@ -49,11 +57,13 @@ def select(
     else:
         interval = float(np.median(recordings.filter(split="train")["interval"].to_numpy()))
     (seen | Seen.of(learnt, dataset.people_of())).save(out)
-    timing = frames.at(interval)
+    timing = frames.at(interval).changed(lead_s=round(lead / interval) * interval)
+    if lead and not timing.lead_s:
+        raise InputError(f"lead: {lead:g} s is less than half of the {interval:.3g} s between two frames")
     timing.save(out)
     table = _write(out, index, recordings, timing, every_frame, "data")
-    _require_all(recordings.join(table, on="recording", how="semi"), rule)
-    notes += [*viewers_note(recordings, rule), *_shared_note(recordings), *_stride_note(timing)]
+    _require_all(recordings.join(table.filter("valid"), on="recording", how="semi"), rule)
+    notes += [*viewers_note(recordings, rule), *_shared_note(recordings), *_timing_notes(timing)]
     (out / "notes.json").write_text(json.dumps(notes))
 
 
@@ -68,16 +78,17 @@ def select_tests(
     tests, notes = untaught_tests(recordings.with_columns(split=split), Seen.load([learnt]), dataset, rule, key)
     timing.save(out)
     _write(out, index, with_groups(tests, rule), timing, every_frame, key)
-    (out / "notes.json").write_text(json.dumps(notes + viewers_note(recordings, rule) + _stride_note(timing)))
+    (out / "notes.json").write_text(json.dumps(notes + viewers_note(recordings, rule) + _timing_notes(timing)))
 
 
-def read_selection(select: Path, split: str, every_frame: bool = True) -> pl.DataFrame:
-    """One split's frames, sequence by sequence, with gaze in the coordinates of the part that the model sees.
+def read_selection(select: Path, split: str | None, every_frame: bool = True) -> pl.DataFrame:
+    """One split's frames, or all, sequence by sequence, with gaze in the coordinates of the part that the model sees.
 
     Frames that are not `listed` are there for the stages alone. A frame has one `slot`, however many sequences and
     viewers it has. Its `clip` is the first recording of its video.
     """
-    table = pl.read_parquet(select / "selection.parquet", glob=False).filter(split=split)
+    table = pl.read_parquet(select / "selection.parquet", glob=False)
+    table = table.filter(split=split) if split else table
     table = table if every_frame else table.filter("listed")
     return table.with_columns(sequence=pl.col("sequence").rle_id(), slot=pl.struct("clip", "frame").rank("dense") - 1)
 
@@ -104,14 +115,15 @@ def _shared_note(recordings: pl.DataFrame) -> list[str]:
     return [f"People or sessions in both training and test: {len(shared)}."] if shared else []
 
 
-def _stride_note(timing: Timing) -> list[str]:
-    if timing.protocol != "glc" or timing.stride == _GLC_STRIDE:
-        return []
-    window = ", ".join(map(str, _glc_window(timing.stride)))
-    return [
-        f"At a stride of {timing.stride}, GLC's test window is frames {window} of each clip. "
-        f"Published figures are for a stride of {_GLC_STRIDE}, and are not comparable."
-    ]
+def _timing_notes(timing: Timing) -> list[str]:
+    notes = [f"The gaze is predicted {1000 * timing.lead_s:.0f} ms ahead of each frame."] if timing.lead_s else []
+    if timing.protocol == "glc" and timing.stride != _GLC_STRIDE:
+        window = ", ".join(map(str, _glc_window(timing.stride)))
+        notes.append(
+            f"At a stride of {timing.stride}, GLC's test window is frames {window} of each clip. "
+            f"Published figures are for a stride of {_GLC_STRIDE}, and are not comparable."
+        )
+    return notes
 
 
 def _glc_window(stride: int) -> np.ndarray:
@@ -136,17 +148,32 @@ def _write(
         own = own.with_columns(pl.lit(value, pl.Float64).alias(name) for name, value in view.items())
         times, scored = own["time"].to_numpy(), recording["split"] != "train"
         listed = [rows for rows in _sequences(times, scored, timing) if own["valid"][rows].any()]
+        own = _ahead(own, timing, recording["interval"])
         tables += [own[rows].with_columns(sequence=len(tables) + n, listed=True) for n, rows in enumerate(listed)]
         if every_frame and scored and listed and timing.protocol != "glc":
             for rows in _between(times, listed, timing, recording["interval"]):
                 tables.append(own[rows].with_columns(valid=False, sequence=len(tables), listed=False))
-    if not tables:
-        raise InputError(f"{key}: no frame in use has valid gaze")
+    if not any(table["valid"].any() for table in tables):
+        raise InputError(f"{key}: no frame in use has valid gaze{f' {timing.lead_s:g} s later' * bool(timing.lead_s)}")
     table = pl.concat(tables)
     if (subsets := table.filter("listed", split="test")["subset"].drop_nulls().n_unique()) > MAX_SUBSETS:
         raise InputError(f"{key}: the test data has {subsets} subsets, and the limit is {MAX_SUBSETS}")
     table.write_parquet(out / "selection.parquet")
     return table
+
+
+def _ahead(own: pl.DataFrame, timing: Timing, interval: float) -> pl.DataFrame:
+    """One recording, with the gaze that each frame is to predict, and the gaze that was `measured` before."""
+    times, valid, xy = own["time"].to_numpy(), own["valid"].to_numpy(), own.select("x", "y").to_numpy()
+    target, before = frames_ahead(times, timing.lead_s, interval), frames_before(times, np.arange(len(times)), timing)
+    # A slow tracker's sample, or a fixation, can stand for several frames, among them the one to be predicted.
+    sampled = own["sample_time"].to_numpy()
+    too_late = sampled[before] >= np.where(target >= 0, sampled[target], np.nan)[:, None]
+    measured = gaze_of(xy, np.where(valid[before] & ~too_late, before, -1))
+    x, y = gaze_of(xy, target).T
+    return own.drop("sample_time").with_columns(
+        x=x, y=y, valid=valid[target] & (target >= 0), measured=measured.reshape(len(times), -1).astype(np.float32)
+    )
 
 
 def _sequences(times: np.ndarray, scored: bool, timing: Timing) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ from gazeflow.ego.contracts import Encoder
 from gazeflow.ego.inputs.augment import Augment
 from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.nets.losses import Loss
+from gazeflow.ego.options import EncoderTuning
 from gazeflow.training.options import Train
 
 
@@ -18,5 +19,6 @@ class Training(NamedTuple):
     network: Network
     loss: Loss
     augment: Augment
+    tuning: EncoderTuning
     train: Train
     seed: int

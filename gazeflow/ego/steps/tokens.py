@@ -7,8 +7,10 @@ import polars as pl
 import torch
 
 from gazeflow.ego.contracts import Encoder
-from gazeflow.ego.inputs.footage import Footage
+from gazeflow.ego.inputs.footage import Footage, measured_gaze
+from gazeflow.ego.inputs.measured import as_signal
 from gazeflow.ego.nets.encoder import FrozenEncoder
+from gazeflow.ego.nets.signals import Signals, thumbnails
 from gazeflow.ego.steps.features import as_cached
 from gazeflow.training.device import choose_device
 from gazeflow.training.options import Compute
@@ -20,11 +22,15 @@ class Tokens:
         self.device = choose_device(compute.device)
         self.frozen = FrozenEncoder.stored(encoder, weights).to(self.device) if footage.store is None else None
 
-    def read(self, frames: pl.DataFrame) -> tuple[torch.Tensor, np.ndarray]:
-        """(T, N, C) for frames of one sequence, and which of them could be decoded."""
+    def read(self, frames: pl.DataFrame) -> tuple[torch.Tensor, Signals, np.ndarray]:
+        """(T, N, C) for frames of one sequence, the signals that are at hand, and which frames could be decoded."""
         inputs, readable = self.footage.read(frames, self.size)
         tensor = torch.from_numpy(inputs).to(self.device)
+        signals = {"gaze": torch.from_numpy(as_signal(measured_gaze(frames)))}
+        if self.footage.thumbnails:
+            signals["pixels"] = torch.from_numpy(self.footage.thumbnails[frames["slot"].to_numpy()])
         if self.frozen:
             # Rounded alike, so that the cache changes no score.
+            signals["pixels"] = as_cached(thumbnails(tensor))
             tensor = torch.cat([as_cached(self.frozen(part)) for part in tensor.split(self.batch)])
-        return tensor, readable
+        return tensor, {name: each.to(self.device) for name, each in signals.items()}, readable
