@@ -82,6 +82,11 @@ class Predictor(ABC):
     def answerer(self, source: "Source", request: Request) -> Callable[[Frame], list[Sample]]:
         """A function that is given each of the source's frames in turn, and runs `network` on it."""
 
+    def sampled(self, source: "Source", request: Request) -> Iterator[tuple[Frame, list[Sample]]]:
+        """Each frame with its samples. A recipe can override it to work on several frames at once."""
+        answer = self.answerer(source, request)
+        return ((frame, answer(frame)) for frame in source)
+
     def stages(self, request: Request) -> list[Stage]:
         """Those of the spec. A recipe adds its own for the request's options."""
         return [*self._stored_stages, *self.in_time(request)]
@@ -170,7 +175,7 @@ class Predictor(ABC):
 
     def _answered(self, source: "Source", request: Request) -> Iterator[Annotated]:
         """A frame waits here until its samples have settled."""
-        answer, pipeline = self.answerer(source, request), Pipeline(self.stages(request))
+        pipeline = Pipeline(self.stages(request))
         waiting: deque[tuple[Frame, list[Sample]]] = deque()
 
         def ready() -> Iterator[Annotated]:
@@ -180,8 +185,7 @@ class Predictor(ABC):
                 yield Annotated(frame, rows, partial(self.draw, frame.pixels, rows, samples), samples)
 
         try:
-            for frame in source:
-                samples = answer(frame)
+            for frame, samples in self.sampled(source, request):
                 waiting.append((frame, samples))
                 pipeline.push(samples, samples[0].time_s if samples else frame.time_s)
                 yield from ready()

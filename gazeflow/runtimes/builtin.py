@@ -64,6 +64,18 @@ class Onnx(Runtime):
         return OnnxRuntime(path)
 
 
+class OnnxHalf(Onnx):
+    """ONNX Runtime on the CPU, in float32, from weights that are stored in 16 bits. The file is half the size."""
+
+    name = "onnx_half"
+
+    def prepare(self, path: Path, deployable: "Deployable", examples: "Examples") -> None:
+        from gazeflow.runtimes.halve import halve
+
+        super().prepare(path, deployable, examples)
+        halve(path)
+
+
 class OnnxInt8(Onnx):
     """ONNX Runtime on the CPU, in 8 bits."""
 
@@ -81,4 +93,4 @@ class OnnxInt8(Onnx):
             quantise(exported, path, examples)
 
 
-RUNTIMES: list[type[Runtime]] = [Float32, Bfloat16, Onnx, OnnxInt8]
+RUNTIMES: list[type[Runtime]] = [Float32, Bfloat16, Onnx, OnnxHalf, OnnxInt8]

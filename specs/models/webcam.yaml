@@ -21,4 +21,4 @@ distillation:
   stage2: {epochs: 2, lr: 0.002, backbone_lr: 0.0002}
   degraded_copies: 0
 baselines: []
-fast_paths: []   # A second copy of the weights would double the size.
+fast_paths: [onnx_half]   # A full second copy of the weights would double the size.

@@ -20,6 +20,12 @@ class Detector(Component):
         It need not find small faces, since it is also called on tiles. Called on several threads.
         """
 
+    def follow(self, image: np.ndarray, landmarks: np.ndarray) -> np.ndarray | None:
+        """The face that had these landmarks in the frame before, if it is still about there."""
+        from gazeflow.face.detect.finder import found_again
+
+        return found_again(self, image, landmarks)
+
     def version(self) -> str:
         """For the provenance record."""
         return self.name
@@ -34,6 +40,11 @@ class MediaPipe(Detector):
         from gazeflow.face.detect.mediapipe_mesh import find_landmarks
 
         return find_landmarks(image)
+
+    def follow(self, image: np.ndarray, landmarks: np.ndarray) -> np.ndarray | None:
+        from gazeflow.face.detect.mediapipe_mesh import follow_landmarks, has_graphs
+
+        return follow_landmarks(image, landmarks) if has_graphs() else super().follow(image, landmarks)
 
     def version(self) -> str:
         from gazeflow.face.detect.mediapipe_mesh import backend

@@ -30,20 +30,20 @@ def find_faces(
         else [f * shrink for f in _find(detector, fit_within(image, _LONGEST_SIDE))]
     )
     for box in near:
-        if not _among(box, faces):
-            faces += [face for face in _within(detector, image, box * [1, 1, 1.8]) if not _among(face_box(face), faces)]
+        if not among(box, faces):
+            faces += [face for face in _within(detector, image, box * [1, 1, 1.8]) if not among(face_box(face), faces)]
     for tile in _tiles(image) if search else ():
         for face in _within(detector, image, tile):
             box = face_box(face)
-            if not _among(box, faces):
+            if not among(box, faces):
                 # A tile's edge may have cut the face. A second look, centred on it, mends that and drops false finds.
                 again = _within(detector, image, box * [1, 1, 1.8])
-                faces += [each for each in again if not _among(face_box(each), faces)]
+                faces += [each for each in again if not among(face_box(each), faces)]
     return sorted(faces, key=lambda face: -face_box(face)[2])
 
 
 def real_faces(
-    detector: Detector, image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = ()
+    detector: Detector, image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = (), alone: bool = True
 ) -> list[np.ndarray]:
     """Of several faces, each new one must show again in a look centred on it. A face in a print seldom does."""
     faces = find_faces(detector, image, search, near)
@@ -51,9 +51,14 @@ def real_faces(
     def is_real(box: np.ndarray) -> bool:
         if any(np.hypot(*(box - known)[:2]) < 0.35 * known[2] for known in near):
             return True
-        return any(_among(box, _within(detector, image, box * [1, 1, reach])) for reach in (1.5, 2.2))
+        return any(among(box, _within(detector, image, box * [1, 1, reach])) for reach in (1.5, 2.2))
 
-    return [face for face in faces if is_real(face_box(face))] if len(faces) > 1 else faces
+    return [face for face in faces if is_real(face_box(face))] if len(faces) > 1 or not alone else faces
+
+
+def found_again(detector: Detector, image: np.ndarray, landmarks: np.ndarray) -> np.ndarray | None:
+    box = face_box(landmarks)
+    return next((face for face in _within(detector, image, box * [1, 1, 1.8]) if among(box, [face])), None)
 
 
 def main_face(detector: Detector, image: np.ndarray, search: bool) -> np.ndarray | None:
@@ -71,7 +76,7 @@ def _find(detector: Detector, image: np.ndarray) -> list[np.ndarray]:
     return faces
 
 
-def _among(box: np.ndarray, faces: Sequence[np.ndarray]) -> bool:
+def among(box: np.ndarray, faces: Sequence[np.ndarray]) -> bool:
     return any(np.hypot(*(box - other)[:2]) < 0.35 * max(box[2], other[2]) for other in map(face_box, faces))
 
 

@@ -39,7 +39,8 @@ def head_rotation(landmarks: np.ndarray) -> np.ndarray:
     across = across / np.linalg.norm(across)
     down = down - across * (down @ across)
     down = down / np.linalg.norm(down)
-    return np.stack([across, down, np.cross(across, down)], 1)
+    # `np.cross` takes longer than all the rest.
+    return np.array([across, down, across[[1, 2, 0]] * down[[2, 0, 1]] - across[[2, 0, 1]] * down[[1, 2, 0]]]).T
 
 
 def head_pose(landmarks: np.ndarray) -> tuple[float, float, float]:

@@ -44,10 +44,12 @@ def flattened(body: nn.Module, image_size: tuple[int, int]) -> nn.Sequential:
 
 def standardised(pixels: Tensor) -> tuple[Tensor, Tensor]:
     """RGB (B, H, W, 3) in 0..255 to grey (B, 3, H, W) of mean 0 and contrast 1, and what was taken out, (B, 2)."""
-    grey = pixels @ pixels.new_tensor([0.299, 0.587, 0.114])
+    # A plane at a time, since ONNX Runtime is slow at anything along a last axis of three.
+    red, green, blue = pixels.permute(0, 3, 1, 2).contiguous().unbind(1)
+    grey = 0.299 * red + 0.587 * green + 0.114 * blue
     mean = grey.mean((1, 2), keepdim=True)
     contrast = (grey - mean).square().mean((1, 2), keepdim=True).sqrt() + 1
-    image = ((grey - mean) / contrast)[..., None].expand(-1, -1, -1, 3).permute(0, 3, 1, 2)
+    image = ((grey - mean) / contrast)[:, None].expand(-1, 3, -1, -1)
     return image, torch.cat([mean / 128 - 1, contrast.log() - 3], 1)[..., 0]
 
 

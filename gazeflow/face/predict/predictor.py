@@ -28,10 +28,12 @@ from gazeflow.predict.sources import Source
 from gazeflow.predict.stages import Sample, Stage
 from gazeflow.predict.steady import Signal
 from gazeflow.progress import track
+from gazeflow.threads import cores, ordered_map
 
 _DOUBTED = 1.25
 """An accepted face gets a reason only if its expected error is this many times the median on validation data."""
 _SMALLEST_JUMP_DEG = 2.0
+_MOST_IMAGES_AT_ONCE = 4
 
 
 class FacePredictor(Predictor):
@@ -158,6 +160,18 @@ class FacePredictor(Predictor):
     def answerer(self, source: Source, request: Request) -> Callable[[Frame], list[Sample]]:
         stream = FaceStream(self, request)
         return lambda frame: stream.samples(frame.pixels, frame.time_s)
+
+    def sampled(self, source: Source, request: Request) -> Iterator[tuple[Frame, list[Sample]]]:
+        """In files, the next faces are found while the network judges these. On a camera that would add a delay."""
+        if source.kind in ("camera", "image"):
+            return super().sampled(source, request)
+        stream = FaceStream(self, request)
+
+        def look(frame: Frame) -> tuple[Frame, list[tuple[int, Observation]]]:
+            return frame, stream.observe(frame.pixels, frame.time_s)
+
+        looked = ordered_map(look, source, 1 if source.timed else min(cores(), _MOST_IMAGES_AT_ONCE))
+        return ((frame, stream.judge(faces, frame.time_s)) for frame, faces in looked)
 
     def empty_row(self, frame: Frame, request: Request) -> Row:
         causes = self.explainer.causes(Observation(frame.pixels, None)) if request.explain else [NO_LANDMARKS]

@@ -127,12 +127,11 @@ class FaceStream:
 
     def samples(self, image: np.ndarray, time_s: float | None) -> list[Sample]:
         """The network's answers, before any stage."""
+        return self.judge(self.observe(image, time_s), time_s)
+
+    def judge(self, faces: list[tuple[int, Observation]], time_s: float | None) -> list[Sample]:
         predictor = self.predictor
-        faces = [
-            (id_, seen)
-            for id_, seen in self._observe(image, time_s)
-            if seen.landmarks is not None or not predictor.needs_landmarks
-        ]
+        faces = [(id_, seen) for id_, seen in faces if seen.landmarks is not None or not predictor.needs_landmarks]
         if not faces:
             return []
         prepared = [self.stored.framing.prepare(predictor.inputs, seen, self.camera) for _, seen in faces]
@@ -142,7 +141,7 @@ class FaceStream:
         )
         samples = []
         for place, ((id_, seen), own) in enumerate(zip(faces, prepared, strict=True)):
-            box = middle_box(image) if seen.is_crop or seen.landmarks is None else face_box(seen.landmarks)
+            box = middle_box(seen.image) if seen.is_crop or seen.landmarks is None else face_box(seen.landmarks)
             gaze = (
                 to_angles(own.rotation.T @ to_vector(outputs["gaze"][place]))
                 if self.stored.predicts_gaze
@@ -160,7 +159,7 @@ class FaceStream:
             samples.append(Sample(values, time_s, id_, sighting))
         return samples
 
-    def _observe(self, image: np.ndarray, time_s: float | None) -> list[tuple[int, Observation]]:
+    def observe(self, image: np.ndarray, time_s: float | None) -> list[tuple[int, Observation]]:
         framing, told, detector = self.stored.framing, self.request.crops, self.predictor.detector
         if told or (told is None and not self.camera and framing.has_crop_shape(image)):
             landmarks = main_face(detector, image, search=False)
