@@ -64,7 +64,11 @@ takes_spec = _all_of(click.argument("spec", type=click.Path(path_type=Path)), ch
 executes = _all_of(
     overwrite,
     click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", show_default=True),
-    click.option("--jobs", type=click.IntRange(1, 256), help="Steps at a time.  [default: one a GPU; 32 on Slurm]"),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 256),
+        help="Steps at a time.  [default: 1 a GPU; CPU: 1-2; Slurm: 32]",
+    ),
     click.option("--slurm", multiple=True, metavar="KEY=VALUE", help="Such as partition=gpu or time=120. Repeatable."),
     click.option("--tensorboard", type=click.Path(path_type=Path), metavar="DIR", help="Log losses and metrics there."),
 )

@@ -1,4 +1,4 @@
-"""A process that builds one step for a local or Slurm executor."""
+"""A process that builds steps for a local or Slurm executor."""
 
 import os
 import pickle
@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, BinaryIO
 
 from gazeflow.errors import GazeflowWarning, InputError, RunError, warn
 from gazeflow.graph.build import build
@@ -23,14 +24,17 @@ def _importable(cls: type) -> bool:
     return cls.__module__ != "__main__" and "<locals>" not in cls.__qualname__
 
 
+def local_classes(step: Step) -> list[type]:
+    """Those among its options that a worker could not import."""
+    return [type(value) for value in walk(step.options) if isinstance(value, Options) and not _importable(type(value))]
+
+
 def check_portable(step: Step) -> None:
-    """Stop if a worker could not be given the step."""
-    for value in walk(step.options):
-        if isinstance(value, Options) and not _importable(type(value)):
-            raise InputError(
-                f"Step {step.name} runs in a worker process, which cannot import {type(value).__name__} from a script, "
-                "a notebook or a function. Move the class to a module or a plugin file."
-            )
+    if classes := local_classes(step):
+        raise InputError(
+            f"Step {step.name} runs in a worker process, which cannot import {classes[0].__name__} from a script, "
+            "a notebook or a function. Move the class to a module or a plugin file."
+        )
 
 
 @dataclass
@@ -85,21 +89,25 @@ class Job:
         build(step, self.cache, rank)
 
 
-def _exit_with_parent(pipe: int) -> None:
+def _listen(parent: BinaryIO, jobs: "SimpleQueue[Job]") -> None:
     # The parent holds this pipe open for as long as it lives, even if it is killed without warning.
-    os.read(pipe, 1)
-    os._exit(1)
+    try:
+        while True:
+            jobs.put(pickle.load(parent))
+    finally:
+        os._exit(1)
 
 
 def main() -> None:
-    job: Job = pickle.load(sys.stdin.buffer)
-    answers = os.fdopen(os.dup(1), "wb")
+    answers, jobs = os.fdopen(os.dup(1), "wb"), SimpleQueue[Job]()
     os.dup2(2, 1)
     # On Windows, loading a library such as SciPy's BLAS hangs while another thread waits on standard input.
-    from_parent = os.dup(0)
+    parent = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    threading.Thread(target=_exit_with_parent, args=[from_parent], daemon=True).start()
-    pickle.dump(job(int(os.environ["RANK"])), answers)
-    answers.flush()
-    sys.stderr.flush()
-    os._exit(0)
+    threading.Thread(target=_listen, args=[parent, jobs], daemon=True).start()
+    while job := jobs.get():
+        with warnings.catch_warnings():
+            outcome = job(int(os.environ["RANK"]))
+        sys.stderr.flush()
+        pickle.dump(outcome, answers)
+        answers.flush()

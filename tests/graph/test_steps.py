@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -125,6 +126,20 @@ def test_workers_get_a_card_only_if_their_step_uses_one_and_no_standard_input(ru
     run(*steps, jobs=2)
     assert [seen_by(step).get("CUDA_VISIBLE_DEVICES") for step in steps] == [None, None, "7"]
     assert all(seen_by(step)["no_input"] for step in steps)
+
+
+@pytest.mark.parametrize(("count", "processes"), [(3, 0), (6, 2)])
+def test_many_trainings_share_a_cpu_as_two_workers_that_end_with_the_run(run, monkeypatch, count, processes):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("gazeflow.graph.local.visible_gpus", list)
+    monkeypatch.setattr("gazeflow.graph.local.cores", lambda: 2)
+    steps = [lookout(f"train{n}", trains=Compute(device="cpu")) for n in range(count)]
+    run(*steps, jobs=None)
+    workers = {(seen["pid"], seen.get("OMP_NUM_THREADS")) for seen in map(seen_by, steps)} - {(os.getpid(), None)}
+    assert [threads for _, threads in workers] == ["1"] * processes
+    for pid, _ in workers:
+        with pytest.raises(ProcessLookupError):
+            os.kill(pid, 0)
 
 
 def test_a_class_that_workers_cannot_import_is_refused_before_any_work(run):

@@ -56,12 +56,12 @@ def complain(out):
 
 def look_around(out, compute=None):
     no_input = os.path.samestat(os.fstat(0), Path(os.devnull).stat())
-    (out / "seen.json").write_text(json.dumps({**os.environ, "no_input": no_input}))
+    (out / "seen.json").write_text(json.dumps({**os.environ, "no_input": no_input, "pid": os.getpid()}))
 
 
-def lookout(name, compute=None):
+def lookout(name, compute=None, trains=None):
     """A step that records its process's environment."""
-    return Step(name, f"{__name__}:look_around", {"compute": compute})
+    return Step(name, f"{__name__}:look_around", {"compute": compute}, trains=trains)
 
 
 def seen_by(step):
