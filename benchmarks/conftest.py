@@ -39,7 +39,7 @@ class Race:
         times.clear()
         self.benchmark.pedantic(turn, rounds=max(turns, 10) if self.on_gpu else turns)
         self.ms = {name: 1000 * float(np.median(each)) for name, each in times.items()}
-        self.benchmark.extra_info["median_ms"] = self.ms
+        self.benchmark.extra_info["median_ms"] = {str(name): ms for name, ms in self.ms.items()}
 
     def row(self, work, first, second, target=""):
         if first in self.ms and second in self.ms:

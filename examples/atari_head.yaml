@@ -7,5 +7,4 @@ encoder: {depth: 3}
 inputs: [{type: motion, channels: 8}]
 decoder: {width: 32}
 head: {subgrid: 2}
-loss: {window: 16}
-train: {epochs: 5, batch_size: 2, lr: 3.0e-3, clip_norm: 1}
+train: {epochs: 5, lr: 3.0e-3, clip_norm: 1}

@@ -4,7 +4,7 @@ extends: atari_head.yaml
 split: {folds: 3}
 inputs: [{type: motion, channels: 8}, gaze]
 mask: causal
-head: {subgrid: 4}
+loss: {terms: [{type: likelihood, weight: 8}]}
 ablate:
   vary:
     lead: [0.1, 0.3, 1.0]

@@ -8,6 +8,7 @@ temporal: divided                # gru, joint, none
 mask: {type: lookahead, horizon: 3}   # causal, exact_horizon
 glf: dot                         # cross_attention, none
 head: {temperature: 2}
-train: {epochs: 6, batch_size: 4, lr: 2.0e-3, warmup_epochs: 0.5}
+loss: {window: 16}
+train: {epochs: 6, batch_size: 2, lr: 2.0e-3, warmup_epochs: 0.5}
 metrics: [f1, auc, aae, likelihood_gain, confidence]
 seed: 42

@@ -13,7 +13,7 @@ import gazeflow
 from gazeflow import api
 from gazeflow.ego.inputs.footage import Footage, measured_gaze
 from gazeflow.ego.inputs.framing import view
-from gazeflow.ego.inputs.windows import Windows
+from gazeflow.ego.inputs.windows import Windows, span_of
 from gazeflow.ego.nets.causality import check_architecture
 from gazeflow.ego.nets.task import Span
 from gazeflow.ego.spec import EgoSpec
@@ -83,6 +83,17 @@ def test_a_flip_moves_the_measured_gaze_with_the_label():
         assert sample["signal_gaze"][:, 1, :2] == pytest.approx(sample["gaze"], abs=0.011)
         sides.add(sample["gaze"][0, 0] > 0.5)
     assert len(sides) == 2
+
+
+@pytest.mark.parametrize(("changes", "span"), [
+    ({}, (6, 4, 4)),
+    ({"inputs": ["motion"], "mask.type": "exact_horizon", "mask.horizon": 2, "loss.window": 5}, (7, 5, 2)),
+    ({"loss": {"burn_in": 1, "run_out": 2}}, (1, 4, 2)),
+    ({"frames.protocol": "glc"}, (0, 4, 2)),
+])  # fmt: skip
+def test_training_windows_hold_all_that_reaches_an_answer(videos, changes, span):
+    spec, footage = training_footage(tiny.ego(videos), changes)
+    assert span_of(spec.architecture, spec.loss, footage) == span
 
 
 def test_a_lead_needs_no_new_features_and_must_fit_the_videos(cli, ego_run, videos):

@@ -5,10 +5,12 @@ from itertools import product
 import pytest
 import torch
 
-from gazeflow.ego.contracts import EgoInput, Glf, TemporalBlock
+from gazeflow.ego.contracts import EgoInput, Glf, Shape, TemporalBlock
 from gazeflow.ego.nets.architecture import Architecture
+from gazeflow.ego.nets.blocks import Joint
 from gazeflow.ego.nets.causality import randomise
 from gazeflow.ego.nets.decoder import Decoder
+from gazeflow.ego.nets.layer import Window
 from gazeflow.plugin.registry import registry
 from tests import tiny
 
@@ -128,6 +130,18 @@ def test_a_training_window_gives_the_answers_of_the_whole_recording(temporal, te
 
     torch.testing.assert_close(window(decoder.architecture.past, decoder.architecture.future), whole, atol=1e-4, rtol=0)
     assert (window(2, HORIZON) - whole).abs().max() > 1e-3
+
+
+def test_joint_attention_notices_a_change_at_its_own_place():
+    def noticed(same_place):
+        torch.manual_seed(0)
+        layer, tokens = Joint(same_place=same_place).build(Shape(32, 2, 8)), torch.randn(1, 4, 65, 32)
+        changed, window = tokens.clone(), Window((0, 1, 2, 3), 0, torch.ones(1, 4, dtype=torch.bool))
+        changed[0, 2, 20] = torch.randn(32)
+        moved = (layer(changed, window) - layer(tokens, window))[0, 3].norm(dim=-1)
+        return moved[20] / moved.median()
+
+    assert noticed(False) < 3 < 10 < noticed(True)
 
 
 def test_recomputed_layers_give_the_same_gradient(monkeypatch):

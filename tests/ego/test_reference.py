@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 import torch
 
-from gazeflow.ego.contracts import ScoredFrames
+from gazeflow.ego.contracts import HeadOutputs, ScoredFrames, TrainingWindows
 from gazeflow.ego.evaluate.metrics import F1, Aae, Auc, LikelihoodGain
 from gazeflow.ego.evaluate.tally import Tally, summarise
 from gazeflow.ego.heatmaps import gaze_points, label_maps
 from gazeflow.ego.nets.decoder import Decoder, probabilities
 from gazeflow.ego.nets.encoder import FrozenEncoder
-from gazeflow.ego.nets.losses import Loss, kl_divergence
+from gazeflow.ego.nets.losses import Likelihood, Loss, kl_divergence
 from gazeflow.ego.nets.task import EgoTask, Encoding, Span, padded_window
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.training.loop import Trainer
@@ -80,6 +80,15 @@ def test_likelihood_gain_is_in_bits_at_validations_temperature():
     measured = LikelihoodGain().measure(ScoredFrames(half, np.array([[0.5, 0.25]]), np.full((64, 64), 1 / 4096)))
     validation = {name: values[0] for name, values in measured.items()}
     assert LikelihoodGain().summarise(measured, validation)["likelihood_gain"] == pytest.approx(1, abs=2e-3)
+
+
+def test_the_likelihood_term_reads_the_true_gazes_cell():
+    logits = torch.zeros(1, 2, 64, 64)
+    logits[..., 16, 48] = 50
+    outputs = HeadOutputs(probabilities(logits), {"logits": logits})
+    gaze = torch.tensor([[[0.75, 0.25], [0.25, 0.75]]])
+    values = Likelihood().compute(TrainingWindows(outputs, outputs, None, gaze, None))
+    assert values[0].tolist() == pytest.approx([0, 50 / np.log(4096)], abs=1e-4)
 
 
 def test_the_loss_is_three_divergences_over_scored_frames_with_a_detached_teacher():

@@ -29,8 +29,8 @@ def check_architecture(architecture: Architecture, grid: int = 3) -> None:
     for component, reach in {(part.kind, reach): (part, reach) for part, reach in architecture.layers()}.values():
         check_layer(component, shape, reach)
     _check_head(architecture.head, shape)
-    for component in architecture.inputs:
-        _check_input(architecture, component, shape)
+    for side in architecture.inputs:
+        _check_input(architecture, side, shape)
 
 
 def _check_input(architecture: Architecture, component: EgoInput, shape: Shape) -> None:

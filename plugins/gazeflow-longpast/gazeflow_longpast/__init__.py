@@ -15,7 +15,7 @@ MOST_TAPS = 16
 class Dilated(Mask):
     """Layer l reads every 2^l-th past frame, so the reach doubles with depth at no extra cost for each layer.
 
-    Set `loss.burn_in` to cover the reach, or training never sees the distant frames.
+    Training windows grow to cover the reach. A longer `loss.window` shares that cost among more scored frames.
     """
 
     name = "dilated"
