@@ -99,6 +99,8 @@ def _finder() -> Callable[[np.ndarray], list[np.ndarray]]:
         task = vision.FaceLandmarker.create_from_options(vision.FaceLandmarkerOptions(model, num_faces=MAX_FACES))
     except OSError as error:
         raise InputError(f"MediaPipe cannot start: {error}. On Debian, run `apt install libegl1 libgles2`.") from None
+    # It lasts as long as the process, and closing it while Python shuts down prints a traceback.
+    task.close = lambda: None
 
     def find(image: np.ndarray) -> list[np.ndarray]:
         faces = task.detect(mediapipe.Image(mediapipe.ImageFormat.SRGB, image)).face_landmarks
