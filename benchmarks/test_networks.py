@@ -30,13 +30,11 @@ def ego_networks(device):
     return encoder.to(device), Decoder(SPEC.architecture, encoder.width, encoder.grid).to(device)
 
 
-def pixels(*shape):
-    return np.random.default_rng(0).integers(256, size=(*shape, 224, 224, 3), dtype=np.uint8)
+def pixels(*shape, size=224):
+    return np.random.default_rng(0).integers(256, size=(*shape, size, size, 3), dtype=np.uint8)
 
 
-def streaming(runtime, state):
-    frame = pixels(1)
-
+def streaming(runtime, state, frame):
     def advance():
         heatmap, *state[:] = runtime(frame, *state)
         runtime.numpy([heatmap])
@@ -66,7 +64,7 @@ def test_one_ego_frame(race, note, device):
     for precision in ["float32", *["bfloat16"] * has_bfloat16(device)]:
         step = StreamStep(*ego_networks(device))
         runtime = TorchRuntime(step, device, getattr(torch, precision), graphed=True)
-        ways[precision] = streaming(runtime, step.decoder.start())
+        ways[precision] = streaming(runtime, step.decoder.start(), pixels(1))
     race.run(ways, 10, device)
     race.row("Ego, one new frame, PyTorch in float32", "plain", "float32", "≥ 6" * (not race.on_gpu))
     race.row("Ego, one new frame, PyTorch in bfloat16", "plain", "bfloat16")

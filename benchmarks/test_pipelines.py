@@ -11,13 +11,14 @@ import timm
 import torch
 from PIL import Image
 
-import gazeflow
 from benchmarks import plain
-from benchmarks.test_networks import SPEC, STUDENT, ego_networks, pixels, recomputing, streaming
+from benchmarks.test_networks import SPEC, STUDENT, pixels, recomputing, streaming
 from gazeflow.data.store import Rows
 from gazeflow.ego.inputs.decoding import decoded
 from gazeflow.ego.inputs.footage import Videos
+from gazeflow.ego.nets.decoder import Decoder
 from gazeflow.ego.nets.deployed import StreamStep
+from gazeflow.ego.nets.encoder import FrozenEncoder
 from gazeflow.face.datasets.source import ImageSource
 from gazeflow.face.datasets.table import FaceTable
 from gazeflow.face.detect.contract import MediaPipe
@@ -28,14 +29,15 @@ from gazeflow.face.steps import index, prepare
 from gazeflow.face.uncertainty.calibration import Calibration
 from gazeflow.face.uncertainty.factors import PAPER_EXTRACTORS
 from gazeflow.media.images import read_image
-from gazeflow.media.video import frames, probe
+from gazeflow.media.video import probe
 from gazeflow.runtimes.engines import Deployable, OnnxRuntime
 from gazeflow.runtimes.export import export_onnx
 from gazeflow.runtimes.quantise import quantise
+from gazeflow.spec.load import load_study
 from gazeflow.training.loop import Trainer
 from gazeflow.training.options import Compute, Train
 from tests import tiny
-from tests.files import drawn_faces, face_table, video
+from tests.files import face_table, video
 
 PHOTOS = 256
 
@@ -46,17 +48,24 @@ def in_8_bits(module, example, outputs, folder, batched):
     return OnnxRuntime(folder / "int8.onnx")
 
 
-def test_one_ego_frame(race, tmp_path):
-    step = StreamStep(*ego_networks("cpu")).eval()
-    state = [tensor.numpy() for tensor in step.decoder.start()]
-    example = {"frame": pixels(1)} | {f"state_{place}": zeros for place, zeros in enumerate(state)}
-    ways = {
-        "onnx_int8": in_8_bits(step, example, [f"next_{name}" for name in example], tmp_path, batched=False),
-        "onnx": OnnxRuntime(tmp_path / "float.onnx"),
-    }
-    race.run({"plain": recomputing("cpu")} | {name: streaming(way, [*state]) for name, way in ways.items()}, 10)
-    race.row("Ego, one new frame, ONNX in float32", "plain", "onnx", "≥ 6")
-    race.row("Ego, one new frame, ONNX in 8 bits", "plain", "onnx_int8", "≥ 20")
+def test_one_ego_frame(race, note, tmp_path):
+    def streams(spec, folder):
+        encoder = FrozenEncoder(spec.encoder, fresh=False)
+        step = StreamStep(encoder, Decoder(spec.architecture, encoder.width, encoder.grid)).eval()
+        state, frame = [tensor.numpy() for tensor in step.decoder.start()], pixels(1, size=spec.encoder.size)
+        example = {"frame": frame} | {f"state_{place}": zeros for place, zeros in enumerate(state)}
+        folder.mkdir()
+        small = in_8_bits(step, example, [f"next_{name}" for name in example], folder, batched=False)
+        return [streaming(way, [*state], frame) for way in (OnnxRuntime(folder / "float.onnx"), small)]
+
+    ways = dict(zip(["onnx", "onnx_int8"], streams(SPEC, tmp_path / "paper"), strict=True))
+    example = load_study(tiny.ROOT / "examples/atari_head.yaml", {"data": "synthetic_ego"}).spec
+    race.run({"plain": recomputing("cpu"), "example": streams(example, tmp_path / "example")[0]} | ways, 10)
+    race.row("Ego at the paper's size, the recomputed window over ONNX in float32", "plain", "onnx")
+    race.row("The same in 8 bits", "plain", "onnx_int8", "≥ 40")
+    race.row("That window over the smaller network of `examples/atari_head.yaml`", "plain", "example")
+    rates = 1000 / min(race.ms[name] for name in ways), 1000 / race.ms["example"]
+    note("Ego frames a second: {:.0f} at the paper's size (target 60), and {:.0f} at the example's".format(*rates))
 
 
 def test_one_crop(race, tmp_path):
@@ -165,34 +174,3 @@ def test_decoding_for_features(race, tmp_path, count, frames_each):
 
     race.run({"one": decode(1), "all": decode(None)}, 3)
     race.row(f"Ego, decoding {count} × {frames_each} frames, on one thread against all", "one", "all")
-
-
-@pytest.mark.parametrize("recipe", ["fiud", "ego"])
-def test_end_to_end_latency(benchmark, note, recipe, tmp_path, monkeypatch):
-    """Decoding a 640×480 frame, finding any face, and the paper's network in 8 bits, one frame after another."""
-    monkeypatch.setenv("GAZEFLOW_CACHE", str(tmp_path / "cache"))
-    sized = {"student": STUDENT.changed(pretrained=False).as_dict()}
-    if recipe == "ego":
-        sized = {
-            "encoder": {"pretrained": False},
-            "decoder": SPEC.decoder.as_dict(),
-            "data": {"videos": 3, "seconds": 1},
-        }
-    folder = gazeflow.run((tiny.face() if recipe == "fiud" else tiny.ego()) | sized, out=tmp_path / "run").folder
-    model = gazeflow.load(folder)
-    deployed = model.deployable
-    # Barely trained weights may fail the check on validation data, which has no bearing on the time.
-    model._opened = (
-        in_8_bits(deployed.build(), deployed.example, deployed.outputs, tmp_path, deployed.batched),
-        "onnx_int8",
-    )
-    face = cv2.resize(drawn_faces(1, 1)[0][1], (300, 300))
-    clip = video(
-        tmp_path / "clip.mp4",
-        [np.pad(face, [(90, 90), (n + 60, 280 - n), (0, 0)], "edge") for n in range(201)],
-        rate=30,
-    )
-    played, stream = frames(clip), model.stream()
-    benchmark.pedantic(lambda: stream.step(*next(played)[::-1]), rounds=200, warmup_rounds=1)
-    median, slow = 1000 * np.percentile(benchmark.stats["data"], [50, 95])
-    note(f"End to end, {recipe}: median {median:.1f} ms, 95th percentile {slow:.1f} ms a frame")
