@@ -33,6 +33,7 @@ def downloads(tmp_path_factory):
 
 
 @pytest.mark.parametrize("spec", sorted(tiny.ROOT.glob("specs/paper/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_it_runs_given_only_the_data_path(cli, downloads, spec):
     name, ablation = spec.stem.partition("_")[0], "ablate:" in spec.read_text()
     changes = (SMALL_EGO if name in ("egtea", "ego4d") else SMALL_FACE) | {"resamples": 20, "fast_paths": []}
