@@ -19,7 +19,7 @@ class Race:
     """The ways take turns, since a shared machine drifts by more between two benchmarks than most ratios can bear."""
 
     def __init__(self, benchmark):
-        self.benchmark = benchmark
+        self.benchmark, self.on_gpu = benchmark, False
 
     def run(self, ways, turns, device=_CPU):
         self.on_gpu, times = device.type == "cuda", defaultdict(list)

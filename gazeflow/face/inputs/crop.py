@@ -22,8 +22,16 @@ def cut(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     height, width = image.shape[:2]
     if left >= 0 and top >= 0 and left + side <= width and top + side <= height:
         return image[top : top + side, left : left + side], np.array([left, top])
-    rows, columns = np.arange(top, top + side).clip(0, height - 1), np.arange(left, left + side).clip(0, width - 1)
-    return image.take(rows, 0).take(columns, 1), np.array([left, top])
+    (rows, *vertical), (columns, *horizontal) = _inside(top, side, height), _inside(left, side, width)
+    return cv2.copyMakeBorder(image[rows, columns], *vertical, *horizontal, cv2.BORDER_REPLICATE), np.array([left, top])
+
+
+def _inside(start: int, side: int, length: int) -> tuple[slice, int, int]:
+    """Along one axis: the part within the image, of at least a pixel, and how much is missing before and after it."""
+    first, last = (min(max(each, 0), length - 1) for each in (start, start + side - 1))
+    missing = side - (last + 1 - first)
+    before = min(max(first - start, 0), missing)
+    return slice(first, last + 1), before, missing - before
 
 
 def crop(image: np.ndarray, box: np.ndarray | None, size: int) -> np.ndarray:
