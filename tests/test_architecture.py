@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests import tiny
 
 NOT_ON_A_BARE_IMAGE = (
@@ -16,6 +18,7 @@ def test_example_plugins_use_the_public_api_alone():
     assert set(re.findall(r"(?:from|import) (gazeflow\b[\w.]*)", sources)) == {"gazeflow.api"}
 
 
+@pytest.mark.slow
 def test_gpu_tests_and_benchmarks_need_only_the_light_dependencies():
     arguments = [
         "-q",

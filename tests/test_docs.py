@@ -43,6 +43,7 @@ def test_links_lead_somewhere():
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.slow
 def test_the_readme(cli, small_checkout, capsys):
     for program, *arguments in commands("README.md"):
         if program == "make":

@@ -119,6 +119,7 @@ def test_the_loss_is_three_divergences_over_scored_frames_with_a_detached_teache
     assert from_teacher[0, 3:].any()
 
 
+@pytest.mark.slow
 def test_the_papers_model_has_the_papers_size_and_trains():
     spec = EgoSpec.model_validate({"recipe": "ego", "encoder": {"pretrained": False}})
     encoder = FrozenEncoder(spec.encoder, fresh=True)

@@ -86,6 +86,7 @@ def test_the_stream_survives_dropped_frames_gaps_and_resets(ego_run):
     assert np.array_equal(stream.step(frames[0], 1).heatmap, cold)
 
 
+@pytest.mark.slow
 def test_export_is_one_step_with_state_in_and_out(cli, ego_run):
     cli("export", ego_run, "--out", "step.onnx")
     session, stream = (

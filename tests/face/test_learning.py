@@ -32,6 +32,7 @@ def test_it_beats_the_mean_gaze(learnt_run):
     assert "no better than the mean gaze" not in (learnt_run / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_model_that_does_not_says_so_first(cli, face_run):
     assert "no better than the mean gaze" in cli("run", face_run / "spec.yaml").stdout.splitlines()[0]
 

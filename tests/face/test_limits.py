@@ -87,6 +87,7 @@ def test_the_report_breaks_errors_down_and_saves_its_figures(learnt_run):
     assert "<svg" in (learnt_run / "figures/sparsification.svg").read_text()
 
 
+@pytest.mark.slow
 def test_faceless_validation_images_do_not_set_the_cone(photos):
     table = shutil.copytree(photos.parent, Path("data")) / "labels.csv"
     rng, spec = np.random.default_rng(0), tiny.face(table) | {"coverage": 0.5}

@@ -132,6 +132,7 @@ def test_a_changed_or_truncated_file_is_refused(cli, face_run, photos, name):
     assert f"{name} is missing or damaged" in stopped.stderr
 
 
+@pytest.mark.slow
 def test_only_what_can_change_is_run_again(cli, photos):
     table = shutil.copytree(photos.parent, Path("data")) / "labels.csv"
     cli("run", spec := tiny.written(tiny.face(table)))

@@ -48,12 +48,13 @@ EGO_CHANGES = [
 ]
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, 8])
 @pytest.mark.parametrize(
     ("make", "fixture", "changes"),
     [(tiny.face, "photos", FACE_CHANGES), (tiny.ego, "videos", EGO_CHANGES)],
     ids=["fiud", "ego"],
 )
+@pytest.mark.slow
 def test_a_warm_cache_gives_what_an_empty_one_gives(request, tmp_path, make, fixture, changes, count):
     source, rng, overrides = request.getfixturevalue(fixture), random.Random(0), {}
     data = shutil.copytree(source.parent, tmp_path / "data")
@@ -88,6 +89,7 @@ def test_a_damaged_entry_is_rebuilt(cli, videos, empty_cache, damage):
     assert tiny.outcome(Path("first")) == tiny.outcome(Path("second"))
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache_at_once(videos, empty_cache):
     command = [sys.executable, "-m", "gazeflow", "run", tiny.written(tiny.ego(videos))]
     runs = [subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) for _ in range(2)]

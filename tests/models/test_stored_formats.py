@@ -65,3 +65,9 @@ def test_stored_predictions_score_as_they_did(cli):
     stored = pl.read_csv(STORED / "fiud/metrics.csv").filter(method="fiud").join(scored, on="metric")
     assert stored.height == 3
     np.testing.assert_allclose(stored["value"], stored["value_right"])
+
+
+def test_stored_joint_attention_stays_plain(tmp_path):
+    path = shutil.copytree(STORED / "ego", tmp_path / "run") / "model/model.json"
+    path.write_text(path.read_text().replace('"divided"', '"joint"'))
+    assert gazeflow.load(tmp_path / "run").stored.network()[1].temporal.same_place is False

@@ -89,6 +89,7 @@ def test_plugins_and_schema_show_a_file_plugin(cli):
     assert "Did you mean 'catboost'" in cli("plugins", "catbost", status=2).stderr
 
 
+@pytest.mark.slow
 def test_editing_a_plugin_reruns_the_steps_that_used_it_and_no_other(cli, photos):
     command = [
         "run",

@@ -28,6 +28,7 @@ def on_two_ranks(module, tmp_path):
     assert [rank.wait(300) for rank in ranks] == [0, 0]
 
 
+@pytest.mark.slow
 def test_two_ranks_with_unequal_shares_give_one_ranks_gradients(tmp_path):
     on_two_ranks(gradients, tmp_path)
     gradients.main("alone.pt")
