@@ -31,6 +31,16 @@ def _label_lines(gaze: np.ndarray) -> np.ndarray:
     return (lines / lines.sum(-1, keepdims=True)).astype(np.float32)
 
 
+def nearest_cells(gaze: np.ndarray) -> np.ndarray:
+    """(N, 2) to each point's column and row."""
+    return np.rint(SIZE * gaze).clip(0, SIZE - 1).astype(int)
+
+
+def only_inside(gaze: np.ndarray) -> np.ndarray:
+    """(..., 2), with NaN for the points outside the frame."""
+    return np.where(((gaze >= 0) & (gaze <= 1)).all(-1, keepdims=True), gaze, np.nan)
+
+
 def mean_label_map(gaze: np.ndarray) -> np.ndarray:
     cells, counts = np.unique(np.rint(SIZE * gaze), axis=0, return_counts=True)
     return np.tensordot(counts / counts.sum(), label_maps(cells / SIZE), 1)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from gazeflow.ego.contracts import EgoMetric, NotAtHand, ScoredFrames
-from gazeflow.ego.heatmaps import SIZE
+from gazeflow.ego.heatmaps import SIZE, nearest_cells
 from gazeflow.evaluate.ranking import ause, spearman
 
 Arrays = Mapping[str, np.ndarray]
@@ -113,7 +113,7 @@ class LikelihoodGain(EgoMetric):
     name = "likelihood_gain"
 
     def measure(self, frames: ScoredFrames) -> Arrays:
-        x, y = np.rint(SIZE * frames.gaze).clip(0, SIZE - 1).astype(int).T
+        x, y = nearest_cells(frames.gaze).T
         return {
             "model": _log2_likelihood(frames.heatmaps, np.arange(len(x)), y * SIZE + x),
             "prior": _log2_likelihood(frames.prior[None], np.zeros_like(x), y * SIZE + x),

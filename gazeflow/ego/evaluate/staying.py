@@ -14,7 +14,7 @@ from gazeflow.ego.camera import VIEW
 from gazeflow.ego.contracts import EgoMetric
 from gazeflow.ego.evaluate.reference import USUAL_DRIFT, Prior
 from gazeflow.ego.evaluate.tally import Measured, Tally
-from gazeflow.ego.heatmaps import SIZE, gaze_points
+from gazeflow.ego.heatmaps import SIZE, gaze_points, nearest_cells
 from gazeflow.ego.inputs.footage import measured_gaze
 
 STAYS = "gaze_stays"
@@ -41,7 +41,7 @@ def fitted_drift(gaze: np.ndarray, measured: np.ndarray) -> np.ndarray:
     if not len(known):
         return USUAL_DRIFT
     known = known[:: 1 + len(known) // _MOST_FITTED]
-    x, y = np.rint(SIZE * gaze[known]).clip(0, SIZE - 1).astype(int).T
+    x, y = nearest_cells(gaze[known]).T
 
     def likelihood(drift: Sequence[float]) -> float:
         return float(np.log(_maps(last[known], drift)[np.arange(len(known)), y, x] + 1e-30).mean())

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from gazeflow.ego.contracts import EgoAugmentation
+from gazeflow.ego.heatmaps import only_inside
 from gazeflow.ego.inputs.augment import augmented_for_all, size_to_read
 from gazeflow.ego.inputs.footage import Footage, Watched, measured_gaze
 from gazeflow.ego.inputs.measured import as_signal
@@ -74,14 +75,10 @@ class Windows:
             inputs, moved = augmented_for_all(inputs, np.concatenate([gaze, measured], 1), self.augmentations, rng)
             gaze, measured = np.split(moved, [gaze.shape[1]], 1)
             inputs = np.stack([resize(np.ascontiguousarray(frame), self.size, self.size) for frame in inputs])
-        gaze, signals = _inside(gaze), {}
+        gaze, signals = only_inside(gaze), {}
         if "gaze" in self.reads:
-            signals["gaze"] = as_signal(_inside(measured))
+            signals["gaze"] = as_signal(only_inside(measured))
         if "pixels" in self.reads and self.footage.thumbnails:
             signals["pixels"] = self.footage.thumbnails[frames["slot"].to_numpy()]
         scored = readable & np.isfinite(gaze).any((1, 2))
         return padded_window(inputs, gaze, scored, span, max(span.burn_in - start, 0), signals)
-
-
-def _inside(gaze: np.ndarray) -> np.ndarray:
-    return np.where(((gaze >= 0) & (gaze <= 1)).all(-1, keepdims=True), gaze, np.nan)

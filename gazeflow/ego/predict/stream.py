@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gazeflow.ego.familiar import EGO_COLUMNS, flags
-from gazeflow.ego.heatmaps import gaze_points
+from gazeflow.ego.heatmaps import gaze_points, only_inside
 from gazeflow.ego.inputs.framing import into, out_of, region, view
 from gazeflow.ego.inputs.measured import as_signal, frames_before, gaze_of, memory_s
 from gazeflow.ego.settings import EgoModel
@@ -126,8 +126,7 @@ class EgoStream:
         xy = np.full(2, np.nan) if measured is None else np.asarray(measured, float)
         if xy.shape != (2,) or (np.abs(xy) > _SURELY_PIXELS).any():
             raise InputError(f"The measured gaze must be (x, y) in 0..1 from the frame's top left, and is {measured}")
-        inside = ((xy >= 0) & (xy <= 1)).all()
-        self._measured.append((time_s, into(part, xy).clip(0, 1) if inside else xy * np.nan))
+        self._measured.append((time_s, into(part, only_inside(xy)).clip(0, 1)))
         while self._measured[0][0] < time_s - memory_s(self.stored):
             self._measured.popleft()
         times, points = map(np.array, zip(*self._measured, strict=True))
