@@ -158,6 +158,8 @@ class TrainingWindows(NamedTuple):
     """(B, T, 2): one viewer's x and y in 0..1 from the top left. Finite and meaningless where a frame is not scored."""
     scored: "Tensor"
     """(B, T) bool."""
+    stored: "Tensor | None" = None
+    """The heatmaps (B, T, 64, 64) of the model under `distil_from`, if there is one."""
 
 
 class EgoLossTerm(Component):

@@ -8,7 +8,7 @@ From `frames` to `points`, each split of each data set has steps of its own. `no
 """
 
 import platform
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from gazeflow.ego.nets.architecture import Architecture
 from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.spec import EgoSpec
 from gazeflow.ego.steps.folders import Learning, Part, Scored, Selection, Weights
-from gazeflow.ego.steps.setup import Network, Training
+from gazeflow.ego.steps.setup import Network, Origin, Training
 from gazeflow.errors import InputError
 from gazeflow.graph.fingerprint import files_fingerprint
 from gazeflow.graph.step import Step, in_order
@@ -108,11 +108,12 @@ class _Graph:
         inputs = {"index": index, "learnt": learnt}
         return Selection(index, Step("select", f"{_STEPS}.select:select_tests", options, inputs))
 
-    def results(self, folds: Sequence[_Fold], stored: Path | None) -> Step:
-        spec, notes = self.spec, []
+    def results(self, folds: Sequence[_Fold], stored: Iterable[Path | None], notes: Sequence[str] = ()) -> Step:
+        """`stored` are the models that the decoders come from."""
+        spec, notes = self.spec, list(notes)
         if any(dataset.generated for dataset in _datasets(spec).values()):
             notes.append("The data is generated: these figures say nothing about real gaze.")
-        if stored and StoredModel.at(stored).format == 1:
+        if any(model and StoredModel.at(model).format == 1 for model in stored):
             notes.append(
                 "The stored model has format 1, so gazeflow cannot know who or what it was trained on, and has left "
                 "nothing out of the test data."
@@ -156,7 +157,9 @@ def plan(spec: EgoSpec) -> Plan:
     graph = _Graph(spec, encoder, reads, among_all=bool(spec.split.folds) and alike)
     index = _index(_datasets(spec)[""])
     folds = [_fold(graph, _select(spec, index, start, number), start) for number in _fold_numbers(spec, index)]
-    results = graph.results(folds, start)
+    distilled_from = spec.distil_from.resolve().name if spec.distil_from else None
+    notes = [f"The student is distilled from the model of '{distilled_from}'."] if distilled_from else []
+    results = graph.results(folds, [start, spec.distil_from], notes)
 
     data, deployed, learning = folds[0].selections[""], folds[0].decoders[spec.deploy], folds[0].learning
     network = Network(spec.encoder, deployed.architecture)
@@ -167,8 +170,7 @@ def plan(spec: EgoSpec) -> Plan:
             "network": network,
             "compute": spec.compute,
             "fast_paths": spec.fast_paths,
-            "generated": generated,
-            "method": spec.deploy,
+            "origin": Origin(spec.deploy, generated, distilled_from if spec.deploy == "student" else None),
         },
         {
             "weights": deployed.weights,
@@ -208,7 +210,8 @@ def _fold(graph: _Graph, data: Selection[Step], start: Path | None) -> _Fold:
     decoders = {}
     for name, architecture in spec.methods.items():
         begun = first if name in ("student", spec.deploy) else None
-        trained = _train(graph, name, architecture, begun, training, validation)
+        taught = _with_answers(spec, training) if name == "student" else training
+        trained = _train(graph, name, architecture, begun, taught, validation)
         weights = Weights(trained if spec.tune_encoder.blocks else graph.encoder, trained)
         decoders[name] = _Decoder(architecture, weights, _novelty(spec, weights.encoder, start, training, validation))
 
@@ -217,6 +220,21 @@ def _fold(graph: _Graph, data: Selection[Step], start: Path | None) -> _Fold:
     held_out = graph.scored(data, "val", decoders, prior)
     curves = {name: step for name, each in decoders.items() if spec.train.epochs and (step := each.weights.decoder)}
     return _Fold(selections, decoders, Learning(prior, held_out.points, training, held_out, curves))
+
+
+def _with_answers(spec: EgoSpec, training: Part[Step]) -> Part[Step]:
+    """The stored model reads each frame once, so its features are not cached."""
+    if not spec.distil_from:
+        return training
+    model = model_folder(spec.distil_from)
+    network = Network(*EgoModel.at(model).network())
+    inputs = {
+        "part": training._replace(features=None, thumbnails=None),
+        "weights": Weights(_from_stored("encoder", model, encoder=network.encoder), _from_stored("decoder", model)),
+        "learnt": _from_stored("learnt", model),
+    }
+    options = {"network": network, "compute": spec.compute}
+    return training._replace(answers=Step("stored_answers", f"{_STEPS}.distil:answers", options, inputs))
 
 
 def _select(spec: EgoSpec, index: Step, start: Path | None, fold: int | None) -> Selection[Step]:
@@ -228,7 +246,8 @@ def _select(spec: EgoSpec, index: Step, start: Path | None, fold: int | None) ->
         "lead": spec.lead,
         "every_frame": bool(spec.stages),
     }
-    inputs = {"index": index, "start": _from_stored("learnt", start) if start else None}
+    models = {"start": start, "distilled": spec.distil_from and model_folder(spec.distil_from)}
+    inputs = {"index": index} | {key: model and _from_stored("learnt", model) for key, model in models.items()}
     return Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
 
 
@@ -275,7 +294,7 @@ def evaluation(spec: EgoSpec, model: Path) -> Plan:
     learnt = _from_stored("learnt", model)
     decoders = {stored.method: _Decoder(architecture, Weights(graph.encoder, _from_stored("decoder", model)), learnt)}
     selections = {name: graph.tests(name, learnt) for name in _datasets(spec)}
-    return Plan(graph.results([_Fold(selections, decoders, Learning(learnt, learnt))], model), stored.method)
+    return Plan(graph.results([_Fold(selections, decoders, Learning(learnt, learnt))], [model]), stored.method)
 
 
 def _notes(spec: EgoSpec, encoded: list[Step]) -> Sequence[str]:

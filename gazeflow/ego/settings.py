@@ -24,6 +24,8 @@ class EgoModel(Timing):
     generated_data: bool
     method: str = "student"
     """The decoder's name in its run."""
+    distilled_from: str | None = None
+    """The name of the run whose heatmaps it learnt from."""
 
     @classmethod
     def at(cls, folder: Path) -> "EgoModel":

@@ -1,6 +1,7 @@
 """The keys of an ego spec."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from pydantic import Field
 
@@ -19,6 +20,7 @@ from gazeflow.ego.nets.losses import OWN_TERMS, Loss
 from gazeflow.ego.nets.masks import Lookahead
 from gazeflow.ego.options import EncoderTuning, Frames
 from gazeflow.ego.settings import EgoModel
+from gazeflow.models.stored import StoredModel
 from gazeflow.recipe import Spec, repeated_names
 from gazeflow.training.options import Train
 
@@ -54,6 +56,8 @@ class EgoSpec(Spec):
     """From tokens to the heatmap."""
     loss: Loss = Loss()
     """What training minimises."""
+    distil_from: Path | None = None
+    """A run folder whose heatmaps the student also learns from. Its network may be of any size."""
     augment: Augment = Augment()
     """Random changes to training windows."""
     train: Train = Train(epochs=25, batch_size=16, lr=1e-4, weight_decay=0.05, warmup_epochs=5)
@@ -92,6 +96,7 @@ class EgoSpec(Spec):
         if self.start:
             yield from EgoModel.at(self.start).mismatches(self.encoder, self.architecture)
         yield from self._deploy_conflicts()
+        yield from self._distil_conflicts()
         yield from self.stage_conflicts(EGO_COLUMNS)
         if self.frames.cache and self.augment.in_order():
             yield "augment", "cached features cannot be augmented. Set `frames.cache: false`."
@@ -99,10 +104,21 @@ class EgoSpec(Spec):
             yield "tune_encoder", "an encoder that is trained has no features to cache. Set `frames.cache: false`."
         if self.frames.phases > self.frames.stride:
             yield "frames.phases", "can be at most `frames.stride`"
-        if not (self.loss.student or self.loss.teacher or any(term.weight for term in self.loss.terms)):
+        taught = self.loss.student or self.loss.teacher or (self.distil_from and self.loss.stored)
+        if not (taught or any(term.weight for term in self.loss.terms)):
             yield "loss", "no term uses the labels"
         if self.train.batch_size < self.compute.devices * self.compute.nodes:
             yield "train.batch_size", "each device needs at least one sample"
+
+    def _distil_conflicts(self) -> Iterable[tuple[str, str]]:
+        if not self.distil_from:
+            return
+        if (recipe := StoredModel.at(self.distil_from).recipe().name) != "ego":
+            yield "distil_from", f"is a model of the {recipe} recipe"
+        elif EgoModel.at(self.distil_from).takes_gaze:
+            yield "distil_from", "that model reads measured gaze, so its heatmaps are not the video's alone"
+        if self.augment.in_order():
+            yield "augment", "the heatmaps under `distil_from` are of the frames as they are"
 
     def _deploy_conflicts(self) -> Iterable[tuple[str, str]]:
         choices = ["student", *(baseline.name for baseline in self.baselines)]

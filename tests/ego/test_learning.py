@@ -45,6 +45,16 @@ def test_it_learns_from_pixels(learnt):
     assert ALERT not in learnt.summary
 
 
+def test_a_smaller_student_learns_from_a_stored_model_without_the_labels(learnt):
+    smaller = {"encoder.depth": 1, "decoder.width": 12, "loss.student": 0, "loss.teacher": 0, "seed": 1}
+    spec = tiny.ego(learnt.folder.parent / "table.csv") | {"distil_from": str(learnt.folder)}
+    run = gazeflow.run(spec, overrides=QUICK | smaller)
+    errors = dict(run.metrics.filter(metric="angular_error")["method", "value"].rows())
+    assert errors["student"] < 0.6 * min(errors["mean_gaze"], errors["mean_map"])
+    assert "distilled from the model of 'run'" in run.summary
+    assert json.loads((run.folder / "model/model.json").read_text())["distilled_from"] == "run"
+
+
 def test_the_validation_curve_falls(learnt):
     (key,) = (key for key in json.loads((learnt.folder / "provenance.json").read_text())["steps"] if "train_" in key)
     (path,) = Cache().root.rglob(f"{key}/history.json")

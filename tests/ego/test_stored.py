@@ -47,12 +47,35 @@ def test_a_model_of_format_1_is_scored_as_far_as_its_files_allow(cli, videos, tm
     assert "cannot know who" in printed
 
 
-def test_a_start_with_no_epochs_is_its_source_and_is_not_tested_on_what_that_saw(ego_run, videos):
+def split_anew(ego_run, videos):
+    """The run's own test recording, and data that tests on that and on one that the run has learnt from."""
     tested = pl.read_parquet(ego_run / "predictions.parquet")["recording"][0]
     others = sorted({f"scene00{n}" for n in range(5)} - {tested})
     splits = dict(zip([*others[:3], tested], ["train", "val", "test", "test"], strict=True))
     rows = [f"{videos.parent}/{name}.mp4,{videos.parent}/{name}.csv,{split}\n" for name, split in splits.items()]
-    data = {"type": "video_table", "path": str(save(Path("new.csv"), "video,gaze,split\n" + "".join(rows)))}
+    return tested, {"type": "video_table", "path": str(save(Path("new.csv"), "video,gaze,split\n" + "".join(rows)))}
+
+
+def test_a_distilled_student_is_not_tested_on_what_its_source_saw(ego_run, videos):
+    tested, data = split_anew(ego_run, videos)
+    run = gazeflow.run(tiny.ego() | {"distil_from": str(ego_run), "data": data}).folder
+    assert {Path(name).name for name in pl.read_parquet(run / "predictions.parquet")["recording"]} == {tested}
+    assert (run / "model/seen.json").read_text() == (ego_run / "model/seen.json").read_text()
+
+
+def test_a_source_that_cannot_teach_this_student_is_refused(cli, ego_run, face_run, videos):
+    spec = tiny.written(tiny.ego(videos) | {"distil_from": str(ego_run)})
+    for changes, cause in [
+        ({"distil_from": face_run}, "a model of the fiud recipe"),
+        ({"frames.cache": False, "augment.flip": True}, "of the frames as they are"),
+        ({"frames.stride": 2}, "Set `frames` and `lead` to match"),
+        ({"lead": 0.5}, "Set `frames` and `lead` to match"),
+    ]:
+        assert cause in cli("run", spec, *tiny.sets(changes), status=2).stderr
+
+
+def test_a_start_with_no_epochs_is_its_source_and_is_not_tested_on_what_that_saw(ego_run, videos):
+    tested, data = split_anew(ego_run, videos)
     run = gazeflow.run({"start": str(ego_run), "data": data, "train": {"epochs": 0}, "fast_paths": []}).folder
     assert np.array_equal(answers(run), answers(ego_run))
     assert {Path(name).name for name in pl.read_parquet(run / "predictions.parquet")["recording"]} == {tested}

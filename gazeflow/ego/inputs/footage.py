@@ -46,6 +46,7 @@ class Footage:
         self.store = Rows(part.features / "features.npy") if part.features else None
         self.readable = np.load(part.features / "readable.npy") if part.features else None
         self.thumbnails = Rows(part.thumbnails / "thumbnails.npy") if part.thumbnails else None
+        self.answers = StoredAnswers(part.answers) if part.answers else None
 
     def sequences(self) -> list[pl.DataFrame]:
         return self.table.partition_by("sequence", maintain_order=True)
@@ -68,6 +69,18 @@ class Footage:
         if self.store is not None and self.readable is not None:
             return self.store[slots], self.readable[slots]
         return stacked(list(self.videos.pixels(slots, size)), size)
+
+
+class StoredAnswers:
+    """The logits that the model under `distil_from` gave for a part's frames."""
+
+    LOGITS, ROWS = "logits.npy", "rows.npy"
+
+    def __init__(self, folder: Path) -> None:
+        self.logits, self.rows = Rows(folder / self.LOGITS), np.load(folder / self.ROWS)
+
+    def __getitem__(self, slots: np.ndarray) -> np.ndarray:
+        return self.logits[self.rows[slots]]
 
 
 def measured_gaze(frames: pl.DataFrame) -> np.ndarray:

@@ -80,5 +80,7 @@ class Windows:
             signals["gaze"] = as_signal(only_inside(measured))
         if "pixels" in self.reads and self.footage.thumbnails:
             signals["pixels"] = self.footage.thumbnails[frames["slot"].to_numpy()]
+        if self.footage.answers:
+            signals["stored"] = self.footage.answers[frames["slot"].to_numpy()]
         scored = readable & np.isfinite(gaze).any((1, 2))
         return padded_window(inputs, gaze, scored, span, max(span.burn_in - start, 0), signals)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Direction = Literal["prediction_first", "target_first"]
-OWN_TERMS = ("student", "distill", "teacher")
+OWN_TERMS = ("student", "distill", "teacher", "stored")
 _EPSILON = 1e-10
 
 
@@ -34,12 +34,23 @@ class Kl(EgoLossTerm):
     direction: Direction = "prediction_first"
     """As `loss.direction`."""
 
+    def target_of(self, windows: TrainingWindows) -> "Tensor":
+        return windows.labels if self.target == "label" else windows.teacher.heatmaps.detach()
+
     def compute(self, windows: TrainingWindows) -> "Tensor":
         prediction = (windows.student if self.prediction == "student" else windows.teacher).heatmaps
-        target = windows.labels if self.target == "label" else windows.teacher.heatmaps.detach()
+        target = self.target_of(windows)
         if self.direction == "prediction_first":
             return kl_divergence(prediction, target)
         return kl_divergence(target, prediction)
+
+
+class _FromStored(Kl):
+    name = "stored"
+
+    def target_of(self, windows: TrainingWindows) -> "Tensor":
+        assert windows.stored is not None
+        return windows.stored
 
 
 class Likelihood(EgoLossTerm):
@@ -54,7 +65,7 @@ class Likelihood(EgoLossTerm):
 
 
 class Loss(Options):
-    """The weights of three KL divergences, and any further terms."""
+    """The weights of the recipe's own KL divergences, and any further terms."""
 
     student: Weight = 1.0
     """The student against the label."""
@@ -62,6 +73,8 @@ class Loss(Options):
     """The student against the detached teacher."""
     teacher: Weight = 1.0
     """The teacher against the label. Without it, nothing trains the weights that read the future."""
+    stored: Weight = 1.0
+    """With `distil_from`, the student against that model's heatmaps."""
     direction: Direction = "prediction_first"
     """KL(prediction ‖ target), as GLC has it, gives sharp maps. The other way gives broad ones."""
     window: int | None = Field(default=None, ge=1, le=1024)
@@ -71,9 +84,9 @@ class Loss(Options):
     run_out: int | None = Field(default=None, ge=0, le=1024)
     """Unscored frames after it, for the teacher. The default is all that reach its answer, or under `glc` a horizon."""
     terms: list[EgoLossTerm] = []
-    """Added to those three, each with its `weight`."""
+    """Added to those, each with its `weight`."""
 
-    def all_terms(self, looks_ahead: bool) -> dict[str, EgoLossTerm]:
+    def all_terms(self, looks_ahead: bool, distilled: bool = False) -> dict[str, EgoLossTerm]:
         """By their names in the training curves."""
         own = {
             "student": Kl(weight=self.student, direction=self.direction),
@@ -83,4 +96,6 @@ class Loss(Options):
         if not looks_ahead:
             # The teacher would be the student again.
             own = {"student": own["student"].changed(weight=self.student + self.teacher)}
+        if distilled:
+            own["stored"] = _FromStored(weight=self.stored, direction=self.direction)
         return {**own, **{term.name: term for term in self.terms}}

@@ -77,11 +77,12 @@ class EgoTask(Task):
         encoding: Encoding | None = None,
         held_out: Callable[[], Iterable[list[Sample]]] = list,
         burn_in: int = 0,
+        distilled: bool = False,
     ) -> None:
         super().__init__()
         self.decoder, self.samples, self.window, self.held_out = decoder, samples, window, held_out
         self.looks_ahead, self.burn_in = any(reach.future for reach in decoder.reaches), burn_in
-        self.terms = loss.all_terms(self.looks_ahead)
+        self.terms = loss.all_terms(self.looks_ahead, distilled)
         self.encoding = encoding
         """A tuple, which keeps the frozen weights out of checkpoints and out of DDP."""
         self.encoder_blocks = nn.ModuleList(encoding.trained if encoding else []).requires_grad_(True)
@@ -105,16 +106,19 @@ class EgoTask(Task):
             tokens = tokens.to(torch.get_autocast_dtype(tokens.device.type))
         return self.decoder.with_pixels(tokens, batch.present, signals), signals
 
+    def _scored(self, batch: SimpleNamespace) -> slice:
+        return slice(self.burn_in, self.burn_in + batch.scored.shape[1])
+
     def _pass(self, batch: SimpleNamespace, tokens: Tensor, signals: Signals, teacher: bool) -> HeadOutputs:
-        scored = slice(self.burn_in, self.burn_in + batch.scored.shape[1])
-        raw = self.decoder.decode(tokens, batch.present, teacher, signals, scored)
+        raw = self.decoder.decode(tokens, batch.present, teacher, signals, self._scored(batch))
         return HeadOutputs(probabilities(raw["logits"]), raw)
 
     def forward(self, batch: SimpleNamespace) -> dict[str, Term]:
         tokens, signals = self._tokens(batch)
         student = self._pass(batch, tokens, signals, teacher=False)
         teacher = self._pass(batch, tokens, signals, teacher=True) if self.looks_ahead else student
-        windows, terms = TrainingWindows(student, teacher, batch.label, batch.gaze, batch.scored), {}
+        stored = probabilities(signals["stored"][:, self._scored(batch)].float()) if "stored" in signals else None
+        windows, terms = TrainingWindows(student, teacher, batch.label, batch.gaze, batch.scored, stored), {}
         for name, term in self.terms.items():
             values = term.compute(windows)
             term.expect_shape("a loss", values, tuple(batch.scored.shape))

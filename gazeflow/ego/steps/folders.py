@@ -19,6 +19,8 @@ class Part(NamedTuple, Generic[T]):
     labels: T
     features: T | None
     thumbnails: T | None = None
+    answers: T | None = None
+    """Those of the model that is distilled."""
 
 
 class Weights(NamedTuple, Generic[T]):

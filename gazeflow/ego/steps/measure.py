@@ -1,8 +1,6 @@
-"""Runs a trained decoder over validation or test sequences, in float32, and keeps each frame's statistics."""
+"""Scores a trained decoder on validation or test sequences, and keeps each frame's statistics."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,64 +14,16 @@ from gazeflow.ego.evaluate.tally import Tally, save_arrays
 from gazeflow.ego.familiar import FLAGS, flags
 from gazeflow.ego.heatmaps import gaze_points
 from gazeflow.ego.inputs.footage import Footage
-from gazeflow.ego.nets.decoder import WEIGHTS, Decoder, probabilities
-from gazeflow.ego.nets.novelty import FrameNovelty
-from gazeflow.ego.steps.features import encoder_shape
+from gazeflow.ego.nets.decoder import probabilities
 from gazeflow.ego.steps.folders import Part, Weights
+from gazeflow.ego.steps.runner import Runner
 from gazeflow.ego.steps.setup import Network
 from gazeflow.ego.steps.tokens import Tokens
 from gazeflow.errors import RunError
 from gazeflow.progress import track
-from gazeflow.training.checkpoint import load_weights
 from gazeflow.training.options import Compute
 
 EXAMPLES = 12
-
-
-class _Piece(NamedTuple):
-    frames: pl.DataFrame
-    readable: np.ndarray
-    novelty: list[float | None]
-    logits: list[torch.Tensor]
-    """The student's, and then any teacher's."""
-
-
-class _Runner:
-    def __init__(self, tokens: Tokens, weights: Weights[Path], network: Network, novelty: Path) -> None:
-        assert weights.decoder
-        shape = encoder_shape(weights.encoder)
-        self.tokens, self.batch = tokens, tokens.batch
-        self.decoder = Decoder(network.architecture, **shape).eval()
-        load_weights(self.decoder, weights.decoder / WEIGHTS)
-        self.decoder.to(tokens.device)
-        self.novelty = FrameNovelty.stored(novelty, shape["features"])
-        if self.novelty:
-            self.novelty.to(tokens.device)
-
-    def pieces(self, sequence: pl.DataFrame, teacher: bool) -> Iterator[_Piece]:
-        """A batch of frames at a time.
-
-        The student is streamed, exactly as in use. The teacher sees each piece with all the past and future that
-        its masks reach, which is exact for attention and cuts a recurrent memory there.
-        """
-        behind, ahead = self.decoder.architecture.past, self.decoder.architecture.future
-        state = self.decoder.start()
-        for start in range(0, sequence.height, self.batch):
-            first, stop = (
-                (max(start - behind, 0), start + self.batch + ahead) if teacher else (start, start + self.batch)
-            )
-            features, signals, readable = self.tokens.read(sequence[first:stop])
-            own, streamed = slice(start - first, start - first + self.batch), []
-            for now in range(len(features))[own]:
-                given = {name: each[now, None] for name, each in signals.items()}
-                logits, state = self.decoder.step(features[now, None], state, given)
-                streamed.append(logits)
-            outputs = [torch.cat(streamed)]
-            if teacher:
-                given = {name: each[None] for name, each in signals.items()}
-                outputs.append(self.decoder(features[None], teacher=True, signals=given, wanted=own)[0])
-            novelty = self.novelty(features[own].float()).tolist() if self.novelty else [None] * len(streamed)
-            yield _Piece(sequence[start : start + self.batch], readable[own], novelty, outputs)
 
 
 def measure(
@@ -89,7 +39,7 @@ def measure(
 ) -> None:
     """Writes each method's points for all the part's rows, and its heatmap metrics for those that are scored."""
     footage, constant = Footage(part), Prior.load(prior)
-    runner = _Runner(Tokens(footage, weights.encoder, network.encoder, compute), weights, network, novelty)
+    runner = Runner(Tokens(footage, weights.encoder, network.encoder, compute), weights, network, novelty)
     methods = [method]
     if network.architecture.horizon:
         methods.append(teacher_of(method))

@@ -31,9 +31,8 @@ def frames(out: Path, index: Path, select: Path, split: str | None, every_frame:
 
 
 def labels(out: Path, select: Path, split: str, every_frame: bool, among_all: bool) -> None:
-    """With `among_all`, the slots are those of every split's frames together."""
     gaze = pl.when("valid").then(pl.col("x", "y")).otherwise(np.nan)
-    table = read_selection(select, None if among_all else split, every_frame).filter(split=split)
+    table = read_selection(select, split, every_frame, among_all)
     table.select("sequence", "slot", "valid", gaze, "measured", *VIEW).rechunk().write_parquet(out / "labels.parquet")
     Timing.load(select).save(out)
 

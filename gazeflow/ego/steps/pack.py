@@ -24,7 +24,7 @@ from gazeflow.ego.predict.stream import advance
 from gazeflow.ego.settings import EgoModel
 from gazeflow.ego.steps.features import encoder_shape
 from gazeflow.ego.steps.folders import Part, Weights
-from gazeflow.ego.steps.setup import Network
+from gazeflow.ego.steps.setup import Network, Origin
 from gazeflow.evaluate.leaks import Seen
 from gazeflow.plugin.pretrained import as_stored
 from gazeflow.runtimes.choose import check_fast_paths
@@ -49,8 +49,7 @@ def runtimes(
     network: Network,
     compute: Compute,
     fast_paths: list[Runtime],
-    generated: bool,
-    method: str,
+    origin: Origin,
 ) -> dict[str, Any]:
     """The network and its settings, with the faster forms that pass their check."""
     assert weights.decoder
@@ -61,8 +60,7 @@ def runtimes(
         architecture=network.architecture.as_dict(),
         size=size,
         state_shapes=[list(tensor.shape) for tensor in state],
-        generated_data=generated,
-        method=method,
+        **origin._asdict(),
         **dict(held_out.timing),
     )
     (out / "model.json").write_text(stored.model_dump_json(indent=1))

@@ -39,7 +39,7 @@ def points(
 
     The first of `measures` is of the deployed decoder.
     """
-    frames = read_selection(select, None if among_all else split).filter(split=split).with_row_index("row")
+    frames = read_selection(select, split, among_all=among_all).with_row_index("row")
     constant = Prior.load(prior)
     of_points = [metric for metric in metrics if metric.of_points]
     tables, measured = [], {}

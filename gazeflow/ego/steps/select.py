@@ -37,6 +37,7 @@ def select(
     out: Path,
     index: Path,
     start: Path | None,
+    distilled: Path | None,
     dataset: VideoDataset,
     rule: Split,
     frames: Frames,
@@ -49,11 +50,13 @@ def select(
     recordings = with_split(recordings, rule)
     refuse_leaks(recordings, dataset, rule)
     _require_all(recordings, rule)
-    learnt, seen = recordings.filter(pl.col("split") != "test"), Seen.load([start] if start else [])
+    learnt, seen = recordings.filter(pl.col("split") != "test"), Seen.load(filter(None, (start, distilled)))
     notes: list[str] = []
-    if start:
+    if start or distilled:
         tests, notes = untaught_tests(recordings, seen, dataset, rule, "data")
-        recordings, interval = pl.concat([learnt, tests]), Timing.load(start).frame_interval_s
+        recordings = pl.concat([learnt, tests])
+    if start:
+        interval = Timing.load(start).frame_interval_s
     else:
         interval = float(np.median(recordings.filter(split="train")["interval"].to_numpy()))
     (seen | Seen.of(learnt, dataset.people_of())).save(out)
@@ -81,12 +84,15 @@ def select_tests(
     (out / "notes.json").write_text(json.dumps(notes + viewers_note(recordings, rule) + _timing_notes(timing)))
 
 
-def read_selection(select: Path, split: str | None, every_frame: bool = True) -> pl.DataFrame:
+def read_selection(select: Path, split: str | None, every_frame: bool = True, among_all: bool = False) -> pl.DataFrame:
     """One split's frames, or all, sequence by sequence, with gaze in the coordinates of the part that the model sees.
 
     Frames that are not `listed` are there for the stages alone. A frame has one `slot`, however many sequences and
-    viewers it has. Its `clip` is the first recording of its video.
+    viewers it has. Its `clip` is the first recording of its video. With `among_all`, the slots are those of every
+    split's frames together.
     """
+    if among_all:
+        return read_selection(select, None, every_frame).filter(split=split)
     table = pl.read_parquet(select / "selection.parquet", glob=False)
     table = table.filter(split=split) if split else table
     table = table if every_frame else table.filter("listed")

@@ -60,7 +60,8 @@ def train(
         except InputError as error:
             raise InputError(f"start: that model's decoder is not the one that this spec describes. {error}") from None
     encoding = _encoding(frozen, encoder, setup.tuning) if frozen else None
-    task = EgoTask(decoder, setup.loss, len(windows.places), windows, encoding, held_out, span.burn_in)
+    distilled = training.answers is not None
+    task = EgoTask(decoder, setup.loss, len(windows.places), windows, encoding, held_out, span.burn_in, distilled)
     if facts := fit(task, setup.train, compute, setup.seed, out):
         save_weights(decoder, out / WEIGHTS)
         if frozen and setup.tuning.blocks:
