@@ -1,8 +1,12 @@
 """Describes components and their options, for `gazeflow plugins` and the spec reference."""
 
+import ast
 import inspect
 import json
+import textwrap
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -16,6 +20,30 @@ def summary(cls: type) -> str:
     return " ".join(inspect.cleandoc(cls.__doc__ or "").split("\n\n")[0].split())
 
 
+def meaning(model: type[Options], name: str) -> str:
+    """An option's description, or the string under its declaration.
+
+    pydantic can read those strings too, but does so on import, which costs every command a quarter of a second.
+    """
+    owner = next(cls for cls in model.__mro__ if name in inspect.get_annotations(cls))
+    return " ".join((model.model_fields[name].description or _attribute_docstrings(owner).get(name, "")).split())
+
+
+@cache
+def _attribute_docstrings(cls: type) -> dict[str, str]:
+    try:
+        definition: Any = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        # As for a class that was typed at a prompt.
+        return {}
+    found = {}
+    for statements in pairwise(definition.body):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = text
+    return found
+
+
 def option_rows(model: type[Options], prefix: str = "") -> Iterator[list[str]]:
     """Key, type, default and meaning of each option. A block's options follow it."""
     for name, field in model.model_fields.items():
@@ -25,7 +53,7 @@ def option_rows(model: type[Options], prefix: str = "") -> Iterator[list[str]]:
             if isinstance(part, type) and issubclass(part, Options) and not issubclass(part, Component)
         ]
         default = "required" if field.is_required() else _short(field.default)
-        yield [prefix + name, _type_name(field.annotation), default, " ".join((field.description or "").split())]
+        yield [prefix + name, _type_name(field.annotation), default, meaning(model, name)]
         for block in blocks:
             for row in option_rows(block, f"{prefix}{name}."):
                 if isinstance(field.default, block):

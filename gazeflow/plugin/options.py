@@ -47,7 +47,6 @@ class Options(BaseModel):
         strict=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         protected_namespaces=(),
         defer_build=True,
         # Or a default of 0 and a written 0.0 would be two cache keys.

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from gazeflow.plugin.component import Component
-from gazeflow.plugin.describe import summary
+from gazeflow.plugin.describe import meaning, summary
 from gazeflow.plugin.options import Options, plain
 from gazeflow.plugin.registry import registry
 from gazeflow.recipe import Recipe
@@ -20,6 +20,9 @@ class _Generator(GenerateJsonSchema):
         generated = super().model_schema(schema)
         # Any key may come from an extended spec or from --set.
         generated.pop("required", None)
+        for name, option in generated.get("properties", {}).items():
+            if name in schema["cls"].model_fields and (text := meaning(schema["cls"], name)):
+                option["description"] = text
         return generated
 
 
