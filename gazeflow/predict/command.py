@@ -120,6 +120,9 @@ def predict(predictor: Predictor, source: Source, request: Request, outputs: Out
     if len(job.milliseconds) == 1:
         return f"{done}."
     # The first frame also pays for starting up.
+    if source.kind != "camera":
+        # A file's frames are answered several at a time, so no one frame has a time of its own.
+        return f"{done}, in {np.mean(job.milliseconds[1:]):.1f} ms each."
     median, slow = np.percentile(job.milliseconds[1:], [50, 95])
     return f"{done}, in {median:.1f} ms each (median; 95th percentile {slow:.1f} ms)."
 

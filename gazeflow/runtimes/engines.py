@@ -64,8 +64,8 @@ class OnnxRuntime(Engine):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(cores(), 8)
         options.log_severity_level = 3
-        # Threads that spin between calls would starve the decoder and MediaPipe.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Threads that spin while they wait would starve the decoder and MediaPipe.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not import_module("numpy._core._multiarray_umath").__cpu_features__.get("AVX512VNNI"):
             # The fast 8-bit kernels of such a CPU can saturate. The exact ones take twice as long.
             options.add_session_config_entry("session.x64quantprecision", "1")

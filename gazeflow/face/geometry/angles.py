@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 def to_vector(angles_deg: ArrayLike) -> np.ndarray:
     """(..., 2) to (..., 3)."""
-    pitch, yaw = np.moveaxis(np.radians(np.asarray(angles_deg, float)), -1, 0)
-    return np.stack([-np.cos(pitch) * np.sin(yaw), -np.sin(pitch), -np.cos(pitch) * np.cos(yaw)], -1)
+    pitch, yaw = np.radians(np.asarray(angles_deg, float)).T
+    return -np.array([np.cos(pitch) * np.sin(yaw), np.sin(pitch), np.cos(pitch) * np.cos(yaw)]).T.copy()
 
 
 def to_angles(vector: ArrayLike) -> np.ndarray:
     """(..., 3), of any length, to (..., 2)."""
-    x, y, z = np.moveaxis(np.asarray(vector, float), -1, 0)
-    return np.degrees(np.stack([np.arctan2(-y, np.hypot(x, z)), np.arctan2(-x, -z)], -1))
+    x, y, z = np.asarray(vector, float).T
+    return np.degrees([np.arctan2(-y, np.hypot(x, z)), np.arctan2(-x, -z)]).T.copy()
 
 
 def turned(vectors: np.ndarray, rotations: np.ndarray, back: bool = False) -> np.ndarray:

@@ -1,5 +1,8 @@
 """Geometry on MediaPipe's 478-point face mesh. Left and right are the person's own."""
 
+from collections.abc import Sequence
+from math import atan2, degrees, dist, hypot
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +31,8 @@ VITALS = ("head_pitch", "head_yaw", "head_roll", "eye_openness", "eye_distance",
 _RIGHT_SIDE, _LEFT_SIDE = [33, 234, 61, 127], [263, 454, 291, 356]
 _FOREHEAD, _CHIN = 10, 152
 _EYEBALL_RADIUS_IN_EYE_WIDTHS = 0.42
-_ALONG_EYE, _ACROSS_EYE = np.linspace(-0.4, 0.4, 17), np.linspace(-0.06, 0.06, 5)
+_ALONG_EYE = np.linspace(-0.4, 0.4, 17).tolist()
+_EYE_GRID = np.add.outer(_ALONG_EYE, 1j * np.linspace(-0.06, 0.06, 5))
 """Where an eye is sampled, in its widths."""
 
 
@@ -36,9 +40,9 @@ def head_rotation(landmarks: np.ndarray) -> np.ndarray:
     """The head's axes as columns: to the image's right, down, and to the back of the head, for a frontal face."""
     across = (landmarks[_LEFT_SIDE] - landmarks[_RIGHT_SIDE]).sum(0)
     down = landmarks[_CHIN] - landmarks[_FOREHEAD]
-    across = across / np.linalg.norm(across)
+    across = across / hypot(*across)
     down = down - across * (down @ across)
-    down = down / np.linalg.norm(down)
+    down = down / hypot(*down)
     # `np.cross` takes longer than all the rest.
     return np.array([across, down, across[[1, 2, 0]] * down[[2, 0, 1]] - across[[2, 0, 1]] * down[[1, 2, 0]]]).T
 
@@ -48,41 +52,45 @@ def head_pose(landmarks: np.ndarray) -> tuple[float, float, float]:
     across, down, back = head_rotation(landmarks).T
     pitch, yaw = to_angles(-back)
     level = np.array([back[2], 0, -back[0]])
-    roll = np.arctan2(-down @ level, across @ level)
-    return float(pitch), float(yaw), float(np.degrees(roll))
+    return float(pitch), float(yaw), degrees(atan2(-down @ level, across @ level))
+
+
+def _between(landmarks: np.ndarray, pair: Sequence[int], axes: int = 2) -> float:
+    """On so few numbers, NumPy's calls cost several times the sums."""
+    return dist(*(landmarks[point].tolist()[:axes] for point in pair))
 
 
 def eye_distance(landmarks: np.ndarray) -> float:
     """Between the outer eye corners, in pixels. Taken in three dimensions, so that turning the head leaves it alone."""
-    return float(np.linalg.norm(landmarks[LEFT_EYE.corners[0]] - landmarks[RIGHT_EYE.corners[0]]))
+    return _between(landmarks, (LEFT_EYE.corners[0], RIGHT_EYE.corners[0]), axes=3)
 
 
 def eye_opening(landmarks: np.ndarray, eye: Eye) -> float:
     """The distance between the lids, in pixels."""
-    return float(np.linalg.norm(landmarks[eye.upper, :2] - landmarks[eye.lower, :2], axis=1).mean())
+    return fmean(_between(landmarks, lids) for lids in zip(eye.upper, eye.lower, strict=True))
 
 
 def eye_width(landmarks: np.ndarray, eye: Eye) -> float:
-    return float(np.linalg.norm(landmarks[eye.corners[0], :2] - landmarks[eye.corners[1], :2]))
+    return _between(landmarks, eye.corners)
 
 
 def iris_diameter(landmarks: np.ndarray, eye: Eye) -> float:
-    return 2 * float(
-        np.linalg.norm(landmarks[eye.iris + 1 : eye.iris + 5, :2] - landmarks[eye.iris, :2], axis=1).mean()
-    )
+    return 2 * fmean(_between(landmarks, (eye.iris, eye.iris + rim)) for rim in range(1, 5))
 
 
 def iris_contrast(image: np.ndarray, landmarks: np.ndarray, eye: Eye) -> float:
     """How much darker the iris is than the white beside it, from 0 to 1. Along a closed lid there is little change."""
-    along = np.subtract(*landmarks[eye.corners, :2])
-    middle = landmarks[eye.upper + eye.lower, :2].mean(0)
-    points = middle + _ALONG_EYE[:, None, None] * along + _ACROSS_EYE[:, None] * [-along[1], along[0]]
-    x, y = np.rint(points).clip(0, [image.shape[1] - 1, image.shape[0] - 1]).astype(int).T
-    profile = np.convolve(image[y, x, 1].mean(0), np.ones(3) / 3, "valid")
-    iris = (landmarks[eye.iris, :2] - middle) @ along / (along @ along + 1e-9)
-    distance = np.abs(_ALONG_EYE[1:-1] - np.clip(iris, -0.35, 0.35))
-    white = profile[distance <= 0.375].max()
-    return float((white - profile[distance <= 0.125].min()) / (white + 8))
+    # Points are complex numbers here, so that one product lays the grid along the eye.
+    used = landmarks[[*eye.corners, eye.iris, *eye.upper, *eye.lower]]
+    first, second, iris, *lids = (complex(x, y) for x, y, _ in used.tolist())
+    along, middle = first - second, sum(lids) / len(lids)
+    points = np.rint(middle + along * _EYE_GRID)
+    rows, columns = points.imag.clip(0, image.shape[0] - 1), points.real.clip(0, image.shape[1] - 1)
+    means = list(map(fmean, image[rows.astype(int), columns.astype(int), 1].tolist()))
+    centre = min(max(((iris - middle) / (along + 1e-9)).real, -0.35), 0.35)
+    profile = [(abs(_ALONG_EYE[n] - centre), sum(means[n - 1 : n + 2]) / 3) for n in range(1, len(means) - 1)]
+    white = max(level for distance, level in profile if distance <= 0.375)
+    return (white - min(level for distance, level in profile if distance <= 0.125)) / (white + 8)
 
 
 def vitals(image: np.ndarray, landmarks: np.ndarray | None) -> dict[str, float]:
@@ -93,14 +101,10 @@ def vitals(image: np.ndarray, landmarks: np.ndarray | None) -> dict[str, float]:
     if landmarks is None:
         return dict.fromkeys(VITALS, np.nan)
     # The width is taken in three dimensions, or a turned head would have wider open eyes.
-    widths = [np.linalg.norm(np.subtract(*landmarks[eye.corners])) for eye in (LEFT_EYE, RIGHT_EYE)]
-    openness = max(
-        eye_opening(landmarks, eye) / width for eye, width in zip((LEFT_EYE, RIGHT_EYE), widths, strict=True)
-    )
-    shown = openness * sum(iris_contrast(image, landmarks, eye) for eye in (LEFT_EYE, RIGHT_EYE)) / 2
-    return dict(
-        zip(VITALS, (*head_pose(landmarks), float(openness), eye_distance(landmarks), float(shown)), strict=True)
-    )
+    eyes = LEFT_EYE, RIGHT_EYE
+    openness = max(eye_opening(landmarks, eye) / (_between(landmarks, eye.corners, axes=3) or np.nan) for eye in eyes)
+    shown = openness * sum(iris_contrast(image, landmarks, eye) for eye in eyes) / 2
+    return dict(zip(VITALS, (*head_pose(landmarks), openness, eye_distance(landmarks), shown), strict=True))
 
 
 def eye_in_head(landmarks: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from gazeflow.face.predict.draw import draw_faces
 from gazeflow.face.predict.explain import Explain, Explainer
 from gazeflow.face.predict.stages import FACE_COLUMNS, Gate, with_gates
 from gazeflow.face.predict.stored import FaceModel
-from gazeflow.face.predict.stream import FaceGaze, FaceStream
+from gazeflow.face.predict.stream import FaceGaze, FaceStream, Sighted
 from gazeflow.face.profile.stages import OnScreen, Personal, ScreenPoint
 from gazeflow.face.profile.stored import Desk, Profile
 from gazeflow.face.uncertainty.limits import NO_LANDMARKS
@@ -28,12 +28,14 @@ from gazeflow.predict.sources import Source
 from gazeflow.predict.stages import Sample, Stage
 from gazeflow.predict.steady import Signal
 from gazeflow.progress import track
-from gazeflow.threads import cores, ordered_map
+from gazeflow.threads import batched, cores, ordered_map, read_ahead
 
 _DOUBTED = 1.25
 """An accepted face gets a reason only if its expected error is this many times the median on validation data."""
 _SMALLEST_JUMP_DEG = 2.0
 _MOST_IMAGES_AT_ONCE = 4
+_FRAMES_A_PASS = 4
+"""Of a video. A still image may be huge, and its time goes into the search."""
 
 
 class FacePredictor(Predictor):
@@ -162,16 +164,19 @@ class FacePredictor(Predictor):
         return lambda frame: stream.samples(frame.pixels, frame.time_s)
 
     def sampled(self, source: Source, request: Request) -> Iterator[tuple[Frame, list[Sample]]]:
-        """In files, the next faces are found while the network judges these. On a camera that would add a delay."""
+        """In files, the next faces are found while the network judges a few frames. A camera would be delayed."""
         if source.kind in ("camera", "image"):
-            return super().sampled(source, request)
+            yield from super().sampled(source, request)
+            return
         stream = FaceStream(self, request)
 
-        def look(frame: Frame) -> tuple[Frame, list[tuple[int, Observation]]]:
-            return frame, stream.observe(frame.pixels, frame.time_s)
+        def look(frame: Frame) -> tuple[Frame, Sighted]:
+            return frame, Sighted(stream.observe(frame.pixels, frame.time_s), frame.time_s)
 
         looked = ordered_map(look, source, 1 if source.timed else min(cores(), _MOST_IMAGES_AT_ONCE))
-        return ((frame, stream.judge(faces, frame.time_s)) for frame, faces in looked)
+        for batch in read_ahead(batched(looked, _FRAMES_A_PASS if source.timed else 1)):
+            frames, sighted = zip(*batch, strict=True)
+            yield from zip(frames, stream.judge(sighted), strict=True)
 
     def empty_row(self, frame: Frame, request: Request) -> Row:
         causes = self.explainer.causes(Observation(frame.pixels, None)) if request.explain else [NO_LANDMARKS]

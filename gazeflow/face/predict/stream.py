@@ -14,6 +14,7 @@ from gazeflow.face.geometry.angles import to_angles, to_vector
 from gazeflow.face.geometry.camera import Camera, camera_direction
 from gazeflow.face.inputs.contract import Observation
 from gazeflow.face.inputs.crop import face_box, middle_box
+from gazeflow.face.inputs.framing import Prepared
 from gazeflow.media.images import as_rgb
 from gazeflow.predict.predictor import Request
 from gazeflow.predict.stages import Pipeline, Sample
@@ -104,6 +105,13 @@ class FaceGaze:
         return self.sample.values[name]
 
 
+class Sighted(NamedTuple):
+    """A frame's faces, each with its id."""
+
+    faces: list[tuple[int, Observation]]
+    time_s: float | None
+
+
 class FaceStream:
     def __init__(self, predictor: "FacePredictor", request: Request) -> None:
         self.predictor, self.stored, self.request = predictor, predictor.stored, request
@@ -127,37 +135,44 @@ class FaceStream:
 
     def samples(self, image: np.ndarray, time_s: float | None) -> list[Sample]:
         """The network's answers, before any stage."""
-        return self.judge(self.observe(image, time_s), time_s)
+        return self.judge([Sighted(self.observe(image, time_s), time_s)])[0]
 
-    def judge(self, faces: list[tuple[int, Observation]], time_s: float | None) -> list[Sample]:
-        predictor = self.predictor
-        faces = [(id_, seen) for id_, seen in faces if seen.landmarks is not None or not predictor.needs_landmarks]
-        if not faces:
-            return []
-        prepared = [self.stored.framing.prepare(predictor.inputs, seen, self.camera) for _, seen in faces]
-        batches = map(np.stack, zip(*(each.values for each in prepared), strict=True))
-        outputs = dict(
-            zip(predictor.deployable.outputs, predictor.network.numpy(predictor.network(*batches)), strict=True)
-        )
-        samples = []
-        for place, ((id_, seen), own) in enumerate(zip(faces, prepared, strict=True)):
-            box = middle_box(seen.image) if seen.is_crop or seen.landmarks is None else face_box(seen.landmarks)
-            gaze = (
-                to_angles(own.rotation.T @ to_vector(outputs["gaze"][place]))
-                if self.stored.predicts_gaze
-                else [np.nan] * 2
-            )
-            values: dict[str, Any] = {"face": id_, "face_found": seen.landmarks is not None}
-            values |= zip(("x", "y", "size", "pitch", "yaw"), map(float, (*box, *gaze)), strict=True)
-            for name in ("uncertainty", "expected_error", "cone", "novelty"):
-                values[name] = float(outputs[name][place]) if name in outputs else np.nan
-            if self.stored.uncertainty["type"] == "gaze":
-                values["uncertainty"] = np.nan
+    def judge(self, frames: Sequence[Sighted]) -> list[list[Sample]]:
+        """Each frame's samples, from one pass of the network over all their faces."""
+        predictor, network = self.predictor, self.predictor.network
+        usable = [
+            (place, id_, seen)
+            for place, frame in enumerate(frames)
+            for id_, seen in frame.faces
+            if seen.landmarks is not None or not predictor.needs_landmarks
+        ]
+        samples: list[list[Sample]] = [[] for _ in frames]
+        if not usable:
+            return samples
+        prepared = [self.stored.framing.prepare(predictor.inputs, seen, self.camera) for *_, seen in usable]
+        batches = map(np.array, zip(*(each.values for each in prepared), strict=True))
+        answers = zip(*network.numpy(network(*batches)), strict=True)
+        for (place, id_, seen), own, answer in zip(usable, prepared, answers, strict=True):
+            faces, time_s = frames[place]
+            outputs = dict(zip(predictor.deployable.outputs, answer, strict=True))
+            values = {"face": id_} | self._values(seen, own, outputs)
             others = [other.landmarks for _, other in faces if other is not seen and other.landmarks is not None]
             sighting = Sighting(seen, own.measured, self.camera, self.stored.framing.method == "normalised", others)
-            values |= mesh.vitals(own.measured.image, own.measured.landmarks)
-            samples.append(Sample(values, time_s, id_, sighting))
+            samples[place].append(Sample(values, time_s, id_, sighting))
         return samples
+
+    def _values(self, seen: Observation, prepared: Prepared, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
+        box = middle_box(seen.image) if seen.is_crop or seen.landmarks is None else face_box(seen.landmarks)
+        gaze = np.full(2, np.nan)
+        if self.stored.predicts_gaze:
+            gaze = to_angles(prepared.rotation.T @ to_vector(outputs["gaze"]))
+        values: dict[str, Any] = {"face_found": seen.landmarks is not None}
+        values |= zip(("x", "y", "size", "pitch", "yaw"), map(float, (*box, *gaze)), strict=True)
+        for name in ("uncertainty", "expected_error", "cone", "novelty"):
+            values[name] = float(outputs.get(name, np.nan))
+        if self.stored.uncertainty["type"] == "gaze":
+            values["uncertainty"] = np.nan
+        return values | mesh.vitals(prepared.measured.image, prepared.measured.landmarks)
 
     def observe(self, image: np.ndarray, time_s: float | None) -> list[tuple[int, Observation]]:
         framing, told, detector = self.stored.framing, self.request.crops, self.predictor.detector
