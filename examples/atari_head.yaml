@@ -3,8 +3,5 @@
 extends: ../specs/ego.yaml
 data: video_table
 frames: {stride: 4}
-encoder: {depth: 3}
 inputs: [{type: motion, channels: 8}]
-decoder: {width: 32}
-head: {subgrid: 2}
-train: {epochs: 5, lr: 3.0e-3, clip_norm: 1}
+train: {epochs: 5}

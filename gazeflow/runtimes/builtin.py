@@ -61,7 +61,7 @@ class Onnx(Runtime):
     def start(self, path: Path, deployable: "Deployable", device: str) -> "Engine":
         from gazeflow.runtimes.engines import OnnxRuntime
 
-        return OnnxRuntime(path)
+        return OnnxRuntime(path, deployable.shares_cores)
 
 
 class OnnxHalf(Onnx):

@@ -36,6 +36,8 @@ class Deployable:
     If not, the inputs after the first `given` are a stream's state, and the last outputs are its next state.
     """
     given: int = 1
+    shares_cores: bool = False
+    """Whether heavy work, such as finding faces, goes on beside it."""
 
 
 class Engine(Protocol):
@@ -59,13 +61,14 @@ def import_onnxruntime() -> Any:
 
 
 class OnnxRuntime(Engine):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, shares_cores: bool = False) -> None:
         onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(cores(), 8)
         options.log_severity_level = 3
-        # Threads that spin while they wait would starve the decoder and MediaPipe.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Threads that spin while they wait starve all others. Within a call it pays, if the cores are free.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0" if shares_cores else "1")
         if not import_module("numpy._core._multiarray_umath").__cpu_features__.get("AVX512VNNI"):
             # The fast 8-bit kernels of such a CPU can saturate. The exact ones take twice as long.
             options.add_session_config_entry("session.x64quantprecision", "1")

@@ -17,6 +17,8 @@ from gazeflow.api import FaceMetric, hookimpl
 class Mine(FaceMetric):
     "Says seven."
     name = "mine"
+    unused: int = 0
+    "Changes nothing."
     def compute(self, error_deg, uncertainty):
         return 7
 """
@@ -84,7 +86,10 @@ def test_a_name_clash_names_both_packages(installed):
 def test_plugins_and_schema_show_a_file_plugin(cli):
     plugin = save(Path("mine.py"), METRIC)
     assert "Says seven." in cli("plugins", "metric", "--plugin", plugin).stdout
-    assert '"const": "mine"' in cli("schema", "--plugin", plugin).stdout
+    assert "Changes nothing." in cli("plugins", "mine", "--plugin", plugin).stdout
+    schema = cli("schema", "--plugin", plugin).stdout
+    assert '"const": "mine"' in schema
+    assert '"description": "Changes nothing."' in schema
     assert "depth   integer  4" in cli("plugins", "catboost").stdout
     assert "Did you mean 'catboost'" in cli("plugins", "catbost", status=2).stderr
 

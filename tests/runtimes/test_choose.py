@@ -130,7 +130,8 @@ def test_a_stored_8_bit_model_predicts_without_importing_torch():
     code = """
 import pathlib, sys, numpy
 from gazeflow.runtimes.choose import open_runtime
-engine, name = open_runtime(pathlib.Path(), None, "auto")
+from gazeflow.runtimes.engines import Deployable
+engine, name = open_runtime(pathlib.Path(), Deployable(None, {}, [], {}, True), "auto")
 numpy.save("outputs.npy", engine(*numpy.load("inputs.npz").values())[0])
 print(name, "torch" in sys.modules)
 """

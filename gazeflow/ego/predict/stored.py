@@ -31,6 +31,8 @@ def deployable(folder: Path, stored: EgoModel) -> Deployable:
         "heatmap": "(1, 64, 64), summing to 1. Cell (row, column) is (x, y) = (column / 64, row / 64) from top left.",
         "settings": stored.model_dump_json(include={"size", "stride_s", "lead_s", "framing", "generated_data"}),
     }
+    if stored.distilled_from:
+        metadata["distilled_from"] = stored.distilled_from
     if stored.takes_gaze:
         given["gaze"] = as_signal(rng.uniform(0.3, 0.6, (1, SAMPLES, 2)))
         metadata["gaze"] = (

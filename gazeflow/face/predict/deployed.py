@@ -59,7 +59,8 @@ def deployable(folder: Path, stored: FaceModel) -> Deployable:
         outputs += ["uncertainty", "expected_error", "cone"]
         metadata["cone"] = f"Half-angle in degrees that should hold {stored.calibration.coverage:.0%} of true gazes."
     outputs += ["novelty"] if (folder / NOVELTY).exists() else []
-    return Deployable(build, {name: _example(each) for name, each in inputs.items()}, outputs, metadata, batched=True)
+    example = {name: _example(each) for name, each in inputs.items()}
+    return Deployable(build, example, outputs, metadata, batched=True, shares_cores=True)
 
 
 def _described(given: FaceInput) -> str:
