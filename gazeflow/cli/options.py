@@ -1,7 +1,6 @@
 """The options that several commands share."""
 
 import os
-import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import click
 
 from gazeflow.errors import InputError
+from gazeflow.media.sizes import typed_size
 
 Decorator = Callable[[Any], Any]
 
@@ -37,9 +37,9 @@ class _Size(click.ParamType):
     name = "WIDTHxHEIGHT"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, int]:
-        if not (found := re.fullmatch(r"\s*([1-9]\d{0,4})\s*[xX×*,]\s*([1-9]\d{0,4})\s*", value)):
+        if not (found := typed_size(value)):
             self.fail(f"{value!r} is not a size in pixels, such as 1920x1080", param, ctx)
-        return int(found[1]), int(found[2])
+        return found
 
 
 SIZE = _Size()

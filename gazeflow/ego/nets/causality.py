@@ -51,10 +51,14 @@ def _check_input(architecture: Architecture, component: EgoInput, shape: Shape) 
         for given, own in ((features, signal), later):
             torch.manual_seed(1)
             firsts.append(decoder(given, teacher=teacher, signals={component.reads: own})[:, :3])
-    if not firsts[0].isfinite().all():
-        raise component.fault("returned values that are not finite.")
-    if (firsts[0] - firsts[1]).abs().max() > _CLOSE:
+    if _difference(component, *firsts) > _CLOSE:
         raise component.fault(f"mixes the frames of a batch, and so reads the {component.reads} of future frames.")
+
+
+def _difference(component: EgoInput | EgoHead, first: Tensor, second: Tensor) -> float:
+    if not first.isfinite().all():
+        raise component.fault("returned values that are not finite.")
+    return float((first - second).abs().max())
 
 
 def _check_head(component: EgoHead, shape: Shape) -> None:
@@ -67,9 +71,7 @@ def _check_head(component: EgoHead, shape: Shape) -> None:
         for given in (tokens, torch.cat([tokens[:1], 3 * torch.randn_like(tokens[1:])])):
             torch.manual_seed(1)
             firsts.append(head_outputs(component, head, given.clone())["logits"][0])
-    if not firsts[0].isfinite().all():
-        raise component.fault("returned values that are not finite.")
-    if (firsts[0] - firsts[1]).abs().max() > _CLOSE / 10:
+    if _difference(component, *firsts) > _CLOSE / 10:
         raise component.fault("mixes the frames of a batch, as batch norm does, and so reads future frames.")
 
 

@@ -1,12 +1,12 @@
 """A screen in the camera's plane, and where a gaze meets it. Points are in pixels from its top left."""
 
-import re
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from gazeflow.face.geometry.angles import to_angles, to_vector
+from gazeflow.media.sizes import typed_size
 from gazeflow.plugin.options import Options
 
 USUAL_WIDTH_CM = 34.5
@@ -29,8 +29,8 @@ class Screen(Options):
     @field_validator("pixels", mode="before")
     @classmethod
     def _as_written(cls, value: Any) -> Any:
-        found = re.fullmatch(r"(\d+)\s*[xX×]\s*(\d+)", value) if isinstance(value, str) else None
-        return [int(found[1]), int(found[2])] if found else value
+        found = typed_size(value) if isinstance(value, str) else None
+        return list(found) if found else value
 
     @property
     def mm_per_pixel(self) -> float:
