@@ -1,4 +1,4 @@
-# A network of about ten times the example's work, for atari_head_distilled.yaml to learn from.
+# A network of about four times the example's work a frame, for atari_head_distilled.yaml to learn from.
 #   gazeflow run examples/atari_head_large.yaml --set data.path=.../atari_head/recordings.csv
 extends: atari_head.yaml
 frames: {phases: 2}

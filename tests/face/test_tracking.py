@@ -46,6 +46,30 @@ def test_a_newcomer_is_found_within_half_a_second_and_one_who_leaves_is_gone_at_
     assert (ids[1], ids[-2], ids[-1]) == ([0], [0, 1], [1])
 
 
+@pytest.mark.parametrize("beside", [[], [20]], ids=["alone", "beside a known face"])
+def test_a_small_newcomer_to_a_large_frame_is_found_by_a_search_that_is_spread_over_a_second(beside):
+    looks = []
+
+    class Counts(MediaPipe):
+        def find(self, image):
+            looks.append(image.shape)
+            return super().find(image)
+
+    empty, tracker = np.pad(scene(*beside), [(0, 240), (0, 640), (0, 0)], "edge"), Tracker(Counts())
+    joined = empty.copy()
+    joined[560:660, 1100:1200] = cv2.resize(drawn_faces(1, 1)[0][1], (100, 100))
+    assert len(tracker.update(empty, 0)) == len(beside)
+    whole_search, each_frame = len(looks), []
+    for number in range(1, 42):
+        looks.clear()
+        faces = tracker.update(joined, number / 30)
+        # The other thread's looks are counted with the frame that began them.
+        tracker._aside.submit(int).result()
+        each_frame.append(len(looks))
+    assert len(faces) == len(beside) + 1
+    assert max(each_frame) < whole_search / 2
+
+
 def test_the_bundled_model_answers_alike_in_float32_and_needs_no_torch():
     photo = tiny.ROOT / "docs/images/faces.jpg"
     fast, exact = (gazeflow.load("webcam", runtime=name).table(photo) for name in ("onnx_half", "float32"))

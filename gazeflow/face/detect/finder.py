@@ -1,6 +1,6 @@
 """Finds faces of any size in an image."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,8 +16,12 @@ _LONGEST_SIDE = 16_384
 """OpenCV, inside MediaPipe, aborts on a side of twice this."""
 
 
+Search = bool | Callable[[float], bool]
+"""Whether to look in the tiles, or in which of them, by a tile's place from 0 to 1 among all."""
+
+
 def find_faces(
-    detector: Detector, image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = ()
+    detector: Detector, image: np.ndarray, search: Search = True, near: Sequence[np.ndarray] = ()
 ) -> list[np.ndarray]:
     """Each face's landmarks, the largest first.
 
@@ -32,7 +36,10 @@ def find_faces(
     for box in near:
         if not among(box, faces):
             faces += [face for face in _within(detector, image, box * [1, 1, 1.8]) if not among(face_box(face), faces)]
-    for tile in _tiles(image) if search else ():
+    tiles = list(_tiles(image)) if search else []
+    if callable(search):
+        tiles = [tile for place, tile in enumerate(tiles) if search(place / len(tiles))]
+    for tile in tiles:
         for face in _within(detector, image, tile):
             box = face_box(face)
             if not among(box, faces):
@@ -43,7 +50,7 @@ def find_faces(
 
 
 def real_faces(
-    detector: Detector, image: np.ndarray, search: bool = True, near: Sequence[np.ndarray] = (), alone: bool = True
+    detector: Detector, image: np.ndarray, search: Search = True, near: Sequence[np.ndarray] = (), alone: bool = True
 ) -> list[np.ndarray]:
     """Of several faces, each new one must show again in a look centred on it. A face in a print seldom does."""
     faces = find_faces(detector, image, search, near)

@@ -12,6 +12,7 @@ from gazeflow.face.detect.finder import among, real_faces
 from gazeflow.face.geometry.mesh import POINTS
 from gazeflow.face.inputs.crop import face_box
 from gazeflow.predict.stages import FORGET_AFTER_S
+from gazeflow.threads import ordered_map
 
 _LOOK_EVERY_S, _SEARCH_EVERY_S = 0.25, 1.0
 _LOOK_TAKES_FRAMES = 5
@@ -30,14 +31,15 @@ class Tracker:
     """A face keeps its id while it moves less than its own size between sightings, and is unseen for under a second.
 
     Known faces are followed from their last landmarks. While all of them are, another thread looks for new ones four
-    times a second. The costly search for small faces runs once a second.
+    times a second. The costly search for small faces covers each tile once a second, a few tiles in each look,
+    so that no frame waits for all of it.
     """
 
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
         self.tracks: dict[int, _Track] = {}
         self.issued = self.frames = 0
-        self.last_s = self.looked_s = self.searched_s = -np.inf
+        self.last_s = self.looked_s = -np.inf
         self._aside = ThreadPoolExecutor(1)
         self._looks: dict[int, Future[list[np.ndarray]]] = {}
         """By the frame that takes up what they find. It is fixed, so that no answer depends on a thread's speed."""
@@ -46,8 +48,9 @@ class Tracker:
         """Each face's id and landmarks."""
         self.tracks = {id_: track for id_, track in self.tracks.items() if abs(time_s - track.seen_s) <= FORGET_AFTER_S}
         seen: dict[int, _Track] = {}
-        for id_, track in self.tracks.items():
-            found = self._followed(image, track, time_s) if track.seen_s == self.last_s else None
+        recent = {id_: track for id_, track in self.tracks.items() if track.seen_s == self.last_s}
+        follow = partial(self._followed, image, time_s=time_s)
+        for id_, found in zip(recent, (ordered_map if len(recent) > 1 else map)(follow, recent.values()), strict=True):
             if found and not among(found.box, [each.landmarks for each in seen.values()]):
                 seen[id_] = found
         known = [track.landmarks for track in seen.values()]
@@ -55,7 +58,7 @@ class Tracker:
         others = []
         if look := self._looks.pop(self.frames, None):
             earlier = (_Track(face, face_box(face), time_s) for face in look.result())
-            others += [found.landmarks for track in earlier if (found := self._followed(image, track, time_s))]
+            others += [found.landmarks for track in earlier if (found := follow(track))]
         if lost or not seen:
             others += self._look(image, known, list(lost.values()), time_s)()
         elif abs(time_s - self.looked_s) >= _LOOK_EVERY_S:
@@ -81,9 +84,12 @@ class Tracker:
     def _look(
         self, image: np.ndarray, known: list[np.ndarray], near: list[np.ndarray], time_s: float
     ) -> Callable[[], list[np.ndarray]]:
-        search = abs(time_s - self.searched_s) >= _SEARCH_EVERY_S
-        self.looked_s, self.searched_s = time_s, time_s if search else self.searched_s
-        return partial(real_faces, self.detector, _without(known, image), search, near, alone=not known)
+        before, now, self.looked_s = self.looked_s / _SEARCH_EVERY_S, time_s / _SEARCH_EVERY_S, time_s
+
+        def due(place: float) -> bool:
+            return bool(np.floor(before - place) != np.floor(now - place))
+
+        return partial(real_faces, self.detector, _without(known, image), due, near, alone=not known)
 
     def _named(self, found: list[_Track], lost: dict[int, np.ndarray]) -> dict[int, _Track]:
         pairs = sorted(
