@@ -3,5 +3,6 @@
 extends: ../specs/ego.yaml
 data: video_table
 frames: {stride: 4}
+encoder: {depth: 3}
 inputs: [{type: motion, channels: 8}]
 train: {epochs: 5}

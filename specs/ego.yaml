@@ -2,7 +2,7 @@
 recipe: ego
 data: synthetic_ego              # or {type: video_table, path: recordings.csv}
 frames: {stride: 3}
-encoder: {type: dinov2, size: 112, depth: 3}   # for the whole encoder, depth: null
+encoder: {type: dinov2, size: 112, depth: 6}   # for the whole encoder, depth: null
 decoder: {width: 32, layers: 2, heads: 2, context: 8}
 temporal: divided                # gru, joint, none
 mask: {type: lookahead, horizon: 3}   # causal, exact_horizon

@@ -104,8 +104,9 @@ class EgoSpec(Spec):
             yield "tune_encoder", "an encoder that is trained has no features to cache. Set `frames.cache: false`."
         if self.frames.phases > self.frames.stride:
             yield "frames.phases", "can be at most `frames.stride`"
-        taught = self.loss.student or self.loss.teacher or (self.distil_from and self.loss.stored)
-        if not (taught or any(term.weight for term in self.loss.terms)):
+        # Only the student is distilled, so a baseline would learn from nothing.
+        distilled = self.distil_from and self.loss.stored and not self.baselines
+        if not (distilled or self.loss.student or self.loss.teacher or any(term.weight for term in self.loss.terms)):
             yield "loss", "no term uses the labels"
         if self.train.batch_size < self.compute.devices * self.compute.nodes:
             yield "train.batch_size", "each device needs at least one sample"

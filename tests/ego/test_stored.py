@@ -68,6 +68,7 @@ def test_a_source_that_cannot_teach_this_student_is_refused(cli, ego_run, face_r
     for changes, cause in [
         ({"distil_from": face_run}, "a model of the fiud recipe"),
         ({"frames.cache": False, "augment.flip": True}, "of the frames as they are"),
+        ({"loss.student": 0, "loss.teacher": 0, "baselines": ["glc"]}, "no term uses the labels"),
         ({"frames.stride": 2}, "Set `frames` and `lead` to match"),
         ({"lead": 0.5}, "Set `frames` and `lead` to match"),
     ]:
