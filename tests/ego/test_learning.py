@@ -45,6 +45,7 @@ def test_it_learns_from_pixels(learnt):
     assert ALERT not in learnt.summary
 
 
+@pytest.mark.slow
 def test_a_smaller_student_learns_from_a_stored_model_without_the_labels(learnt):
     smaller = {"encoder.depth": 1, "decoder.width": 12, "loss.student": 0, "loss.teacher": 0, "seed": 1}
     spec = tiny.ego(learnt.folder.parent / "table.csv") | {"distil_from": str(learnt.folder)}

@@ -63,6 +63,7 @@ def test_a_distilled_student_is_not_tested_on_what_its_source_saw(ego_run, video
     assert (run / "model/seen.json").read_text() == (ego_run / "model/seen.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_source_that_cannot_teach_this_student_is_refused(cli, ego_run, face_run, videos):
     spec = tiny.written(tiny.ego(videos) | {"distil_from": str(ego_run)})
     for changes, cause in [
