@@ -42,7 +42,6 @@ def _bindings() -> Any:
 
         package.__getattr__, sys.modules["mediapipe"] = load_the_rest, package
     bindings = import_module("mediapipe.python")
-    import_module("mediapipe.framework.formats.landmark_pb2")
     bindings.resource_util.set_resource_dir(str(Path(bindings.__path__[0]).parents[1]))
     return bindings
 
@@ -67,8 +66,13 @@ def _started(config: str, side: dict[str, Any]) -> Callable[..., list[Any]]:
     return run
 
 
-def _points(landmarks: Any) -> np.ndarray:
-    return np.frombuffer(landmarks.SerializeToString(), _POINT)["xyz"]["value"]
+def _getters() -> Any:
+    """These give a message's bytes. The public ones parse them, through a call that protobuf warns about."""
+    return import_module("mediapipe.python._framework_bindings")._packet_getter
+
+
+def _points(message: bytes) -> np.ndarray:
+    return np.frombuffer(message, _POINT)["xyz"]["value"]
 
 
 def finder(most: int) -> Callable[[np.ndarray], list[np.ndarray]]:
@@ -76,10 +80,8 @@ def finder(most: int) -> Callable[[np.ndarray], list[np.ndarray]]:
     bindings = _bindings()
     create = bindings.packet_creator
     side = {"num_faces": create.create_int(most), "use_prev_landmarks": create.create_bool(False)}
-    run = _started(_FINDER, side)
-    return lambda image: [
-        _points(face) for found in run(image) for face in bindings.packet_getter.get_proto_list(found)
-    ]
+    run, messages = _started(_FINDER, side), _getters()._get_serialized_proto_list
+    return lambda image: [_points(face) for found in run(image) for face in messages(found)]
 
 
 def follower() -> Callable[..., list[np.ndarray]]:
@@ -87,10 +89,10 @@ def follower() -> Callable[..., list[np.ndarray]]:
     bindings = _bindings()
     from mediapipe.framework.formats.rect_pb2 import NormalizedRect
 
-    run = _started(_FOLLOWER, {})
+    run, message = _started(_FOLLOWER, {}), _getters()._get_serialized_proto
 
     def follow(image: np.ndarray, **region: float) -> list[np.ndarray]:
         found = run(image, region=bindings.packet_creator.create_proto(NormalizedRect(**region)))
-        return [_points(bindings.packet_getter.get_proto(face)) for face in found]
+        return [_points(message(face)) for face in found]
 
     return follow

@@ -5,7 +5,6 @@ import os
 import sys
 import tempfile
 import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -80,7 +79,6 @@ def _run(start: Callable[[], Any], image: np.ndarray, **region: float) -> list[n
         faces = mesh(image, **region)
     except Empty:
         with _starting, _without_native_chatter():
-            warnings.filterwarnings("ignore", message="SymbolDatabase.GetPrototype")
             mesh = start()
             faces = mesh(image, **region)
     _idle[start].put(mesh)
