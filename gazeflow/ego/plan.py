@@ -246,8 +246,11 @@ def _select(spec: EgoSpec, index: Step, start: Path | None, fold: int | None) ->
         "lead": spec.lead,
         "every_frame": bool(spec.stages),
     }
-    models = {"start": start, "distilled": spec.distil_from and model_folder(spec.distil_from)}
-    inputs = {"index": index} | {key: model and _from_stored("learnt", model) for key, model in models.items()}
+    inputs = {
+        "index": index,
+        "start": _from_stored("learnt", start) if start else None,
+        "distilled": _from_stored("learnt", model_folder(spec.distil_from)) if spec.distil_from else None,
+    }
     return Selection(index, Step("select", f"{_STEPS}.select:select", options, inputs))
 
 

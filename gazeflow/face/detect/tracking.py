@@ -50,7 +50,9 @@ class Tracker:
         seen: dict[int, _Track] = {}
         recent = {id_: track for id_, track in self.tracks.items() if track.seen_s == self.last_s}
         follow = partial(self._followed, image, time_s=time_s)
-        for id_, found in zip(recent, (ordered_map if len(recent) > 1 else map)(follow, recent.values()), strict=True):
+        # One face does not repay starting a thread.
+        followed = ordered_map(follow, recent.values()) if len(recent) > 1 else map(follow, recent.values())
+        for id_, found in zip(recent, followed, strict=True):
             if found and not among(found.box, [each.landmarks for each in seen.values()]):
                 seen[id_] = found
         known = [track.landmarks for track in seen.values()]

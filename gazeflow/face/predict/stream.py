@@ -139,7 +139,7 @@ class FaceStream:
 
     def judge(self, frames: Sequence[Sighted]) -> list[list[Sample]]:
         """Each frame's samples, from one pass of the network over all their faces."""
-        predictor, network = self.predictor, self.predictor.network
+        predictor = self.predictor
         usable = [
             (place, id_, seen)
             for place, frame in enumerate(frames)
@@ -151,7 +151,7 @@ class FaceStream:
             return samples
         prepared = [self.stored.framing.prepare(predictor.inputs, seen, self.camera) for *_, seen in usable]
         batches = map(np.array, zip(*(each.values for each in prepared), strict=True))
-        answers = zip(*network.numpy(network(*batches)), strict=True)
+        answers = zip(*predictor.network.numpy(predictor.network(*batches)), strict=True)
         for (place, id_, seen), own, answer in zip(usable, prepared, answers, strict=True):
             faces, time_s = frames[place]
             outputs = dict(zip(predictor.deployable.outputs, answer, strict=True))
